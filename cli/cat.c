@@ -1,5 +1,5 @@
 #include "cli/command.h"
-#include "common/parquet/reader.h"
+#include "common/parquet/read/reader.h"
 #include "common/parquet/stored.h"
 #include "common/value/spell.h"
 

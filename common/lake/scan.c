@@ -1,6 +1,6 @@
 #include "common/lake/scan.h"
 
-#include "common/parquet/reader.h"
+#include "common/parquet/read/reader.h"
 #include "common/parquet/stored.h"
 #include "common/value/conform.h"
 

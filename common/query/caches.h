@@ -3,7 +3,7 @@
 
 #include "common/base/cache.h"
 #include "common/index/entry.h"
-#include "common/parquet/point.h"
+#include "common/parquet/point/point.h"
 
 /* Either may be NULL. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "indexer/rewrite/rows.h"
 
 #include "common/base/system.h"
-#include "common/parquet/reader.h"
+#include "common/parquet/read/reader.h"
 #include "common/value/conform.h"
 #include "indexer/rewrite/access.h"
 #include "indexer/rewrite/cells.h"

@@ -2,8 +2,8 @@
  * hints, and a reader goes through the same group again to fill one window after another. */
 #include "indexer/scan/slice.h"
 
-#include "common/parquet/fetch.h"
-#include "common/parquet/reader.h"
+#include "common/parquet/read/fetch.h"
+#include "common/parquet/read/reader.h"
 
 enum { MOST_WINDOW_BYTES = 64 << 20, ENTRY_BYTES = 4 << 20 };
 

@@ -5,7 +5,7 @@
 #include "common/index/marks.h"
 #include "common/index/table.h"
 #include "common/lake/lake.h"
-#include "common/parquet/scan.h"
+#include "common/parquet/map/scan.h"
 #include "indexer/radix.h"
 #include "indexer/scan/findings.h"
 #include "indexer/scan/grouping.h"

@@ -2,7 +2,7 @@
 #include "common/catalog/catalog.h"
 #include "common/engine/engine.h"
 #include "common/index/probe.h"
-#include "common/parquet/point.h"
+#include "common/parquet/point/point.h"
 #include "common/value/conform.h"
 #include "common/value/pack.h"
 #include "common/value/unify.h"

@@ -1,5 +1,5 @@
 /* Parquet files, and the codecs by themselves. */
-#include "common/parquet/codec.h"
+#include "common/parquet/decode/codec.h"
 #include "tests/fuzz/harness.h"
 #include "tests/tools/parquet_checker.h"
 

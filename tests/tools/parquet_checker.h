@@ -4,9 +4,9 @@
 #pragma once
 
 #include "common/base/hash.h"
-#include "common/parquet/point.h"
-#include "common/parquet/reader.h"
-#include "common/parquet/scan.h"
+#include "common/parquet/map/scan.h"
+#include "common/parquet/point/point.h"
+#include "common/parquet/read/reader.h"
 #include "common/value/pack.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The packed forms that indexes keep, byte by byte as docs/parquet.md gives them. */
-#include "common/parquet/point.h"
+#include "common/parquet/point/point.h"
 
 #include <setjmp.h>
 

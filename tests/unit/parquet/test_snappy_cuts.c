@@ -1,6 +1,6 @@
 /* The snappy decoder against libsnappy, and the cuts that it claims to have proved. */
 #include "common/base/buf.h"
-#include "common/parquet/codec.h"
+#include "common/parquet/decode/codec.h"
 
 #include <setjmp.h>
 #include <snappy-c.h>

@@ -1,6 +1,6 @@
 /* Random nested schemas and rows come back from the reader as they went into the writer. */
 #include "common/base/hash.h"
-#include "common/parquet/reader.h"
+#include "common/parquet/read/reader.h"
 #include "common/parquet/write/elements.h"
 #include "common/parquet/write/writer.h"
 

@@ -1,0 +1,314 @@
+#include "common/parquet/map/map.h"
+
+#include "common/base/memory.h"
+#include "common/parquet/decode/plain.h"
+#include "common/parquet/decode/values.h"
+#include "common/parquet/map/group_map.h"
+
+#define MAP_VERSION 1
+
+void lp_pq_directory_start(lp_buf *out, uint32_t group_count) {
+    lp_put_u8(out, MAP_VERSION);
+    lp_put_varint(out, group_count);
+}
+
+void lp_pq_directory_add(lp_buf *out, uint32_t rows, size_t map_length) {
+    lp_put_varint(out, rows);
+    lp_put_varint(out, map_length);
+}
+
+/* The first failure sticks, and later numbers are 0. */
+typedef struct {
+    lp_view rest;
+    bool failed;
+} unpacker;
+
+static inline void require(unpacker *in, bool holds) {
+    if (!holds)
+        *in = (unpacker){.failed = true};
+}
+
+static inline uint64_t take_up_to(unpacker *in, uint64_t most) {
+    uint64_t number = 0;
+    require(in, lp_take_varint(&in->rest, &number) && number <= most);
+    return in->failed ? 0 : number;
+}
+
+static inline uint32_t take_number(unpacker *in, uint32_t most) {
+    return (uint32_t)take_up_to(in, most);
+}
+
+static uint8_t take_byte(unpacker *in) {
+    uint8_t byte = 0;
+    require(in, lp_take_u8(&in->rest, &byte));
+    return byte;
+}
+
+static uint32_t take_checksum(unpacker *in) {
+    uint32_t checksum = 0;
+    require(in, lp_take_u32(&in->rest, &checksum));
+    return checksum;
+}
+
+/* A count of things that each take at least a byte. */
+static uint32_t take_count(unpacker *in) {
+    return take_number(in, (uint32_t)LP_MIN(in->rest.len, INT32_MAX));
+}
+
+static void *checked(void *unpacked, const unpacker *in, lp_error *err) {
+    if (!in->failed)
+        return unpacked;
+    free(unpacked);
+    lp_error_set(err, LP_E_CORRUPT_INDEX,
+                 "a file's map in the index is damaged, or from a newer lakepoint; build the index again");
+    return NULL;
+}
+
+lp_pq_directory *lp_pq_directory_unpack(lp_view *cursor, lp_error *err) {
+    unpacker in = {*cursor};
+    require(&in, take_byte(&in) == MAP_VERSION);
+    uint32_t count = take_count(&in);
+    size_t size = sizeof(lp_pq_directory) + 2 * ((size_t)count + 1) * sizeof(uint64_t);
+    lp_pq_directory *directory = lp_alloc(size);
+    uint64_t *first_rows = (uint64_t *)(directory + 1), *map_offsets = first_rows + count + 1;
+    first_rows[0] = map_offsets[0] = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        first_rows[i + 1] = first_rows[i] + take_number(&in, LP_MAX_GROUP_ROWS);
+        map_offsets[i + 1] = map_offsets[i] + take_number(&in, UINT32_MAX);
+    }
+    *directory = (lp_pq_directory){size, count, first_rows, map_offsets};
+    if (!in.failed)
+        *cursor = in.rest;
+    return checked(directory, &in, err);
+}
+
+uint32_t lp_pq_directory_find(const lp_pq_directory *directory, uint64_t row) {
+    uint32_t low = 0, high = directory->group_count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (directory->first_rows[middle + 1] <= row)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static lp_pq_group_map *new_map(size_t arrays_size) {
+    lp_pq_group_map *map = lp_alloc_zeroed(1, sizeof *map + arrays_size);
+    map->heap_size = sizeof *map + arrays_size;
+    return map;
+}
+
+static lp_pq_codec take_codec(unpacker *in, unsigned number) {
+    require(in, number <= LP_PQ_LZ4_RAW && number != LP_PQ_LZO);
+    return (lp_pq_codec)number;
+}
+
+static lp_pq_group_map *unpack_span(unpacker *in, uint8_t head, uint32_t leaf_count) {
+    uint32_t bounded = (head & 3) == LP_PQ_FORM_BOUNDED ? leaf_count : 0;
+    lp_pq_group_map *map = new_map(bounded * sizeof(lp_pq_chunk_range));
+    lp_pq_chunk_range *bounds = (lp_pq_chunk_range *)(map + 1);
+    map->bounds = bounds;
+    map->codec = take_codec(in, head >> 2);
+    map->offset = take_up_to(in, INT64_MAX);
+    map->length = take_number(in, INT32_MAX);
+    map->checksum = take_checksum(in);
+    for (uint32_t i = 0, end = 0; i < bounded; i++) {
+        bounds[i].start = end + take_number(in, map->length - end);
+        bounds[i].length = take_number(in, map->length - bounds[i].start);
+        end = bounds[i].start + bounds[i].length;
+    }
+    return map;
+}
+
+typedef struct {
+    unpacker *in;
+    lp_pq_piece *next_piece, *pieces_end;
+    lp_pq_block *next_block, *blocks_end;
+    uint32_t rows;
+
+    /* Of the chunk in hand. */
+    const lp_pq_leaf *leaf;
+    lp_pq_chunk_map *chunk;
+    uint64_t offset;
+    uint32_t end_row;
+} piece_unpacker;
+
+static void unpack_extent(piece_unpacker *u, lp_pq_block *block) {
+    block->offset = u->offset;
+    block->length = take_number(u->in, INT32_MAX);
+    block->checksum = take_checksum(u->in);
+    u->offset += block->length;
+}
+
+static lp_pq_run unpack_run(unpacker *in) {
+    uint64_t state = take_up_to(in, ((uint64_t)UINT32_MAX << 4) | 15);
+    lp_pq_run run = {.left = (uint32_t)(state >> 4), .bit = state >> 1 & 7, .packed = state & 1};
+    if (run.left && !run.packed)
+        run.value = take_number(in, UINT32_MAX);
+    return run;
+}
+
+static void unpack_block(piece_unpacker *u, const lp_pq_piece *piece, const lp_pq_block *before,
+                         lp_pq_block *block) {
+    unpacker *in = u->in;
+    const lp_pq_page_format *format = &piece->format;
+    unpack_extent(u, block);
+    block->raw_start = before->raw_end;
+    uint32_t room = format->raw_size - block->raw_start;
+    int64_t raw_length = block->length + lp_unzigzag(take_up_to(in, UINT32_MAX));
+    require(in, raw_length > 0 && raw_length <= room);
+    block->raw_end = block->raw_start + (in->failed ? 0 : (uint32_t)raw_length);
+    block->literal = format->codec == LP_PQ_SNAPPY ? take_number(in, room) : 0;
+
+    lp_pq_mark *mark = &block->mark;
+    mark->at = block->raw_start + take_number(in, room);
+    mark->value = mark->row = before->mark.value + take_number(in, piece->value_count - before->mark.value);
+    if (!lp_pq_is_full(format, piece->value_count, u->leaf))
+        mark->row = before->mark.row + take_number(in, format->entry_count - before->mark.row);
+    if (lp_pq_marks_have_runs(format->encoding, u->leaf))
+        mark->run = unpack_run(in);
+    if (format->encoding == LP_PQ_RLE_DICTIONARY)
+        block->zones = take_number(in, UINT32_MAX);
+    require(in, block != piece->blocks || (mark->value == 0 && mark->row == 0));
+}
+
+static void unpack_format(piece_unpacker *u, uint8_t flags, lp_pq_piece *piece) {
+    unpacker *in = u->in;
+    lp_pq_page_format *format = &piece->format;
+    format->codec = flags & LP_PQ_IS_UNCOMPRESSED ? LP_PQ_UNCOMPRESSED : u->chunk->codec;
+    format->is_v2 = flags & LP_PQ_IS_V2;
+    format->old_repetitions = flags & LP_PQ_OLD_REPETITIONS;
+    format->old_definitions = flags & LP_PQ_OLD_DEFINITIONS;
+    format->encoding = take_byte(in);
+    require(in, lp_pq_encoding_suits(format->encoding, u->leaf));
+    if (format->encoding == LP_PQ_RLE_DICTIONARY)
+        piece->index_width = (uint8_t)take_number(in, 32);
+    format->entry_count = take_number(in, LP_MAX_PAGE_VALUES);
+    piece->value_count = format->entry_count - take_number(in, format->entry_count);
+    format->raw_size = take_number(in, LP_MAX_PAGE_BYTES);
+    piece->values_at = take_number(in, format->raw_size);
+    if (format->is_v2) {
+        format->repetition_bytes = take_number(in, piece->values_at);
+        format->definition_bytes = piece->values_at - format->repetition_bytes;
+    }
+    piece->block_count = take_count(in);
+}
+
+static void unpack_piece(piece_unpacker *u, uint8_t flags, bool is_dictionary, lp_pq_piece *piece) {
+    unpacker *in = u->in;
+    lp_pq_block *blocks = u->next_block;
+    *piece = (lp_pq_piece){blocks, 1, .is_mapped = flags & LP_PQ_MAPPED, .continues = flags & LP_PQ_CONTINUES,
+                           .format.is_dictionary = is_dictionary};
+    u->offset += take_up_to(in, (uint64_t)1 << 60);
+    require(in, u->end_row >= piece->continues && u->offset < (uint64_t)1 << 60);
+    piece->first_row = u->end_row - piece->continues;
+    piece->end_row = u->end_row += take_number(in, u->rows - u->end_row);
+    if (piece->is_mapped)
+        unpack_format(u, flags, piece);
+    require(in, piece->block_count && piece->block_count <= (size_t)(u->blocks_end - blocks));
+    if (in->failed)
+        return;
+    u->next_block += piece->block_count;
+    if (!piece->is_mapped) {
+        unpack_extent(u, blocks);
+        blocks->zones = u->chunk->dictionary && !is_dictionary ? take_number(in, UINT32_MAX) : 0;
+        return;
+    }
+    static const lp_pq_block NONE;
+    for (uint32_t i = 0; i < piece->block_count && !in->failed; i++)
+        unpack_block(u, piece, i ? &blocks[i - 1] : &NONE, &blocks[i]);
+}
+
+/* Walked pieces do not tell their raw size, but they are small. */
+static uint64_t estimate_extent(const lp_pq_chunk_map *chunk, const lp_pq_leaf *leaf) {
+    const lp_pq_piece *dictionary = chunk->dictionary;
+    uint64_t extent = 0,
+             entry_bytes =
+                 dictionary ? dictionary->format.raw_size / LP_MAX(dictionary->format.entry_count, 1) : 0;
+    for (const lp_pq_piece *piece = chunk->pieces; piece < chunk->pieces + chunk->piece_count; piece++) {
+        uint64_t entries = piece->is_mapped ? piece->format.entry_count : piece->end_row - piece->first_row;
+        bool has_indices =
+            piece->is_mapped ? piece->format.encoding == LP_PQ_RLE_DICTIONARY : piece->blocks->zones != 0;
+        if (leaf->max_repetition)
+            extent += entries * sizeof(lp_value);
+        if (!lp_pq_leaf_borrows(leaf))
+            continue;
+        if (has_indices)
+            extent += (piece->is_mapped ? piece->value_count : entries) * entry_bytes;
+        else
+            extent += piece->is_mapped ? piece->format.raw_size : piece->blocks->length;
+    }
+    return extent;
+}
+
+/* Returns whether it is hinted. */
+static bool unpack_chunk(piece_unpacker *u, const lp_pq_leaf *leaf, lp_pq_chunk_map *chunk) {
+    uint8_t head = take_byte(u->in);
+    u->leaf = leaf;
+    u->chunk = chunk;
+    u->offset = u->end_row = 0;
+    chunk->codec = take_codec(u->in, head & LP_PQ_CODEC_MASK);
+    chunk->dictionary = head & LP_PQ_HAS_DICTIONARY ? u->next_piece : NULL;
+    chunk->pieces = u->next_piece + (chunk->dictionary != NULL);
+    for (uint8_t flags; (flags = take_byte(u->in));) {
+        require(u->in, u->next_piece < u->pieces_end);
+        if (u->in->failed)
+            break;
+        lp_pq_piece *piece = u->next_piece++;
+        unpack_piece(u, flags, piece == chunk->dictionary, piece);
+        chunk->piece_count += piece != chunk->dictionary;
+    }
+    require(u->in, chunk->piece_count && u->end_row == u->rows);
+    if (!u->in->failed)
+        chunk->extent = estimate_extent(chunk, leaf);
+    return head & LP_PQ_IS_HINTED;
+}
+
+static lp_pq_group_map *unpack_pieces(unpacker *in, const lp_pq_schema *schema, uint32_t rows) {
+    size_t pieces = take_count(in), blocks = take_count(in);
+    lp_pq_group_map *map = new_map(schema->leaf_count * sizeof(lp_pq_chunk_map) +
+                                   pieces * sizeof(lp_pq_piece) + blocks * sizeof(lp_pq_block));
+    lp_pq_chunk_map *chunks = (lp_pq_chunk_map *)(map + 1);
+    piece_unpacker u = {in, (lp_pq_piece *)(chunks + schema->leaf_count), .rows = rows};
+    u.pieces_end = u.next_piece + pieces;
+    u.next_block = (lp_pq_block *)u.pieces_end;
+    u.blocks_end = u.next_block + blocks;
+    map->chunks = chunks;
+    for (uint32_t leaf = 0; leaf < schema->leaf_count && !in->failed; leaf++) {
+        if (!unpack_chunk(&u, &schema->leaves[leaf], &chunks[leaf]))
+            continue;
+        require(in, chunks[leaf].dictionary && map->hinted_count < LP_MAX_HINTED_LEAVES);
+        if (!in->failed)
+            map->hinted[map->hinted_count++] = leaf;
+    }
+    return map;
+}
+
+lp_pq_group_map *lp_pq_group_map_unpack(lp_view packed, const lp_pq_schema *schema, uint32_t rows,
+                                        lp_error *err) {
+    unpacker in = {packed};
+    uint8_t head = take_byte(&in);
+    lp_pq_form form = head & 3;
+    lp_pq_group_map *map = form == LP_PQ_FORM_PIECES ? unpack_pieces(&in, schema, rows)
+                                                     : unpack_span(&in, head, schema->leaf_count);
+    map->form = form;
+    map->rows = rows;
+    require(&in, form <= LP_PQ_FORM_PIECES && in.rest.len == 0);
+    return checked(map, &in, err);
+}
+
+size_t lp_pq_group_map_heap_size(const lp_pq_group_map *map) {
+    return map->heap_size;
+}
+
+uint64_t lp_pq_row_extent(const lp_pq_group_map *map, const lp_pq_schema *schema, const lp_path *column) {
+    if (map->form != LP_PQ_FORM_PIECES)
+        return 0;
+    const lp_pq_node *node = lp_pq_node_at(schema, column);
+    uint64_t extent = 0;
+    for (uint32_t i = 0; i < node->leaf_count; i++)
+        extent += map->chunks[node->first_leaf + i].extent;
+    return extent / map->rows;
+}

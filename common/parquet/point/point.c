@@ -1,0 +1,306 @@
+/* Each leaf is read in three steps: its levels say which values the rows hold, those values are picked from
+ * the data pages, and any that turn out to be indices are then picked from the dictionary. */
+#include "common/parquet/point/point.h"
+
+#include "common/base/ranks.h"
+#include "common/parquet/decode/entries.h"
+#include "common/parquet/point/pick.h"
+
+#include <assert.h>
+
+/* Buffers that grew past this for one large read are not kept. */
+#define KEPT_BYTES (16u << 20)
+
+struct lp_pq_scratch {
+    lp_pq_codecs codecs;
+    lp_arena arena;
+    lp_buf space; /* raw bytes of one page */
+    lp_pq_page page;
+    lp_pq_picks picks;
+    LP_VEC(lp_pq_entries) leaves;
+    LP_VEC(uint32_t) unresolved; /* the values of the leaf in hand that are still indices */
+    lp_ranks used;               /* the dictionary entries that those name, */
+    LP_VEC(uint32_t) used_in_order;
+    LP_VEC(lp_value) looked_up;
+};
+
+lp_pq_scratch *lp_pq_scratch_new(void) {
+    return LP_NEW(lp_pq_scratch);
+}
+
+static void free_buffers(lp_pq_scratch *scratch) {
+    lp_arena_free(&scratch->arena);
+    lp_buf_free(&scratch->space);
+    lp_pq_page_free(&scratch->page);
+    LP_VEC_FREE(&scratch->picks);
+    LP_EACH (entries, &scratch->leaves)
+        lp_pq_entries_free(entries);
+    LP_VEC_FREE(&scratch->leaves);
+    LP_VEC_FREE(&scratch->unresolved);
+    LP_VEC_FREE(&scratch->used);
+    LP_VEC_FREE(&scratch->used_in_order);
+    LP_VEC_FREE(&scratch->looked_up);
+}
+
+void lp_pq_scratch_free(lp_pq_scratch *scratch) {
+    if (!scratch)
+        return;
+    lp_pq_codecs_free(&scratch->codecs);
+    free_buffers(scratch);
+    free(scratch);
+}
+
+void lp_pq_scratch_trim(lp_pq_scratch *scratch) {
+    size_t held = scratch->arena.size + scratch->space.capacity + scratch->page.levels.space.capacity;
+    LP_EACH (entries, &scratch->leaves)
+        held += entries->values.capacity * sizeof(lp_value);
+    if (held > KEPT_BYTES)
+        free_buffers(scratch);
+}
+
+typedef struct {
+    lp_pq_scratch *scratch;
+    lp_pq_fetched fetched;
+    const lp_pq_leaf *leaf;
+    lp_pq_codec codec;
+    lp_pq_entries *entries;
+    const lp_pq_piece *mapped_dictionary; /* or NULL */
+    lp_pq_stored_page stored_dictionary;  /* where a walk met one */
+    lp_error *err;
+} leaf_reader;
+
+/* The entry that is `rows` rows on from `at`, where one row starts or the page does. */
+static uint32_t advance(const lp_pq_levels *levels, uint32_t at, uint32_t rows) {
+    if (rows-- == 0 || at == levels->count)
+        return at;
+    return lp_pq_pass_rows(levels, at + 1, &rows);
+}
+
+/* Adds the rows' levels to the entries, and lists their values as picks. Returns where those values go. */
+static lp_value *pick_rows(leaf_reader *r, uint32_t first_row, lp_pq_rows rows, lp_pq_encoding encoding) {
+    lp_pq_scratch *s = r->scratch;
+    const lp_pq_levels *levels = &s->page.levels;
+    size_t first_slot = r->entries->values.count;
+    uint32_t row = first_row, entry = 0, value = 0;
+    s->picks.count = 0;
+    for (size_t i = 0, run; i < rows.count; i += run) {
+        for (run = 1; i + run < rows.count && rows.items[i + run] == rows.items[i] + run;)
+            run++;
+        uint32_t from = advance(levels, entry, rows.items[i] - row),
+                 to = advance(levels, from, (uint32_t)run);
+        uint32_t count = lp_pq_count_values(levels, from, to);
+        value += lp_pq_count_values(levels, entry, from);
+        if (!lp_pq_entries_add(r->entries, levels, from, to, count, r->err))
+            return NULL;
+        lp_pq_picks_add(&s->picks, value, count);
+        value += count;
+        entry = to;
+        row = rows.items[i] + (uint32_t)run;
+    }
+    for (size_t slot = first_slot; encoding == LP_PQ_RLE_DICTIONARY && slot < r->entries->values.count;
+         slot++)
+        LP_PUSH(&s->unresolved, (uint32_t)slot);
+    return r->entries->values.items + first_slot;
+}
+
+static lp_pq_window window_on(const leaf_reader *r, const lp_pq_piece *piece) {
+    return (lp_pq_window){piece, r->fetched, &r->scratch->codecs, &r->scratch->space};
+}
+
+static bool pick_from_window(const leaf_reader *r, lp_pq_window *window, lp_value *out) {
+    lp_pq_scratch *s = r->scratch;
+    return lp_pq_pick_from_window(window, r->leaf, &s->picks, &s->page.previous, &s->arena, out, r->err);
+}
+
+static bool load_levels(const leaf_reader *r, lp_pq_window *window, uint32_t row_count) {
+    const lp_pq_piece *piece = window->piece;
+    lp_pq_levels *levels = &r->scratch->page.levels;
+    uint32_t count = piece->format.entry_count;
+    if (lp_pq_is_full(&piece->format, piece->value_count, r->leaf)) {
+        lp_pq_levels_assume_full(levels, r->leaf, count);
+        return true;
+    }
+    lp_view raw;
+    if (!lp_pq_window_load(window, 0, lp_pq_block_at_byte(piece, piece->values_at - 1), 0, piece->values_at,
+                           &raw, r->err))
+        return false;
+    count = r->leaf->max_repetition ? count : LP_MIN(count, row_count);
+    return lp_pq_levels_decode(levels, r->leaf, &piece->format, count, &raw) ||
+           lp_pq_damaged(r->err, LP_PQ_BAD_LEVELS);
+}
+
+static bool read_mapped(leaf_reader *r, const lp_pq_piece *piece, lp_pq_rows rows) {
+    lp_pq_window window = window_on(r, piece);
+    if (!load_levels(r, &window, rows.items[rows.count - 1] - piece->first_row + 1))
+        return false;
+    lp_value *out = pick_rows(r, piece->first_row, rows, piece->format.encoding);
+    return out && pick_from_window(r, &window, out);
+}
+
+static bool open_page(const leaf_reader *r, const lp_pq_stored_page *stored) {
+    lp_pq_scratch *s = r->scratch;
+    return lp_pq_page_open(&s->page, stored, r->leaf, &s->codecs, &s->space, NULL, r->err);
+}
+
+/* Reads the rows that a data page holds. `*started` counts the rows that began before it, and then in it. */
+static bool read_stored(leaf_reader *r, const lp_pq_stored_page *stored, uint32_t *started,
+                        lp_pq_rows *rest) {
+    lp_pq_scratch *s = r->scratch;
+    bool repeats = r->leaf->max_repetition; /* and so only its levels can count its rows */
+    if (repeats && !open_page(r, stored))
+        return false;
+    uint32_t first_row = *started - (repeats && s->page.continues);
+    *started += repeats ? s->page.row_starts : stored->format.entry_count;
+    lp_pq_rows rows = lp_pq_rows_within(rest, first_row, *started);
+    if (rows.count == 0)
+        return true;
+    if (!repeats && !open_page(r, stored))
+        return false;
+    lp_value *out = pick_rows(r, first_row, rows, stored->format.encoding);
+    return out && lp_pq_pick_from_page(&s->page, &s->picks, &s->arena, out, r->err);
+}
+
+static bool walk_pages(leaf_reader *r, lp_view pages, uint32_t started, lp_pq_rows rows) {
+    /* The last row of a page of lists may go on in the next page. */
+    uint32_t enough = rows.items[rows.count - 1] + 1 + (r->leaf->max_repetition > 0);
+    while (pages.len && started < enough) {
+        lp_pq_stored_page stored;
+        if (!lp_pq_take_page(&pages, r->leaf, r->codec, &stored, r->err))
+            return false;
+        if (stored.format.is_dictionary)
+            r->stored_dictionary = stored;
+        else if (stored.format.entry_count && !read_stored(r, &stored, &started, &rows))
+            return false;
+    }
+    return true;
+}
+
+static bool read_pieces(leaf_reader *r, const lp_pq_chunk_map *chunk, lp_pq_rows rest) {
+    r->codec = chunk->codec;
+    lp_view bytes;
+    lp_pq_rows rows;
+    for (const lp_pq_piece *piece = NULL; lp_pq_next_piece(chunk, &rest, &piece, &rows);) {
+        bool ok = piece->is_mapped ? read_mapped(r, piece, rows)
+                                   : lp_pq_fetched_bytes(r->fetched, piece->blocks->offset, &bytes, r->err) &&
+                                         walk_pages(r, bytes, piece->first_row + piece->continues, rows);
+        if (!ok)
+            return false;
+    }
+    if (!chunk->dictionary || r->scratch->unresolved.count == 0)
+        return true;
+    if (chunk->dictionary->is_mapped) {
+        r->mapped_dictionary = chunk->dictionary;
+        return true;
+    }
+    return lp_pq_fetched_bytes(r->fetched, chunk->dictionary->blocks->offset, &bytes, r->err) &&
+           lp_pq_take_page(&bytes, r->leaf, r->codec, &r->stored_dictionary, r->err);
+}
+
+/* Takes pages up to and with the next data page. */
+static bool take_chunk(const leaf_reader *r, lp_view *span, const lp_pq_leaf *leaf, lp_view *out) {
+    *out = *span;
+    lp_pq_stored_page page;
+    do {
+        if (!lp_pq_take_page(span, leaf, r->codec, &page, r->err))
+            return false;
+    } while (page.format.is_dictionary || page.format.entry_count == 0);
+    out->len -= span->len;
+    return true;
+}
+
+static bool read_span(leaf_reader *r, const lp_pq_point *point, uint32_t leaf) {
+    const lp_pq_group_map *map = point->map;
+    r->codec = map->codec;
+    lp_view span, chunk = {0};
+    if (!lp_pq_fetched_bytes(r->fetched, map->offset, &span, r->err))
+        return false;
+    assert(span.len == map->length);
+    if (map->form == LP_PQ_FORM_BOUNDED)
+        chunk = (lp_view){span.data + map->bounds[leaf].start, map->bounds[leaf].length};
+    for (uint32_t i = 0; map->form == LP_PQ_FORM_WALKED && i <= leaf; i++)
+        if (!take_chunk(r, &span, &point->schema->leaves[i], &chunk))
+            return false;
+    return walk_pages(r, chunk, 0, (lp_pq_rows){point->rows, point->row_count});
+}
+
+/* Lists as picks the dictionary entries that the indices name, sorted and each once, by way of a bitmap. */
+static bool pick_entries(const leaf_reader *r, uint32_t entry_count, uint32_t *picked) {
+    lp_pq_scratch *s = r->scratch;
+    lp_ranks_start(&s->used, entry_count);
+    LP_EACH (slot, &s->unresolved) {
+        uint64_t index = r->entries->values.items[*slot].u;
+        if (index >= entry_count)
+            return lp_pq_damaged(r->err, LP_PQ_BAD_INDEX);
+        lp_ranks_add(&s->used, (uint32_t)index);
+    }
+    LP_RESERVE(&s->used_in_order, LP_MIN(s->unresolved.count, entry_count));
+    *picked = lp_ranks_list(&s->used, s->used_in_order.items);
+    s->picks.count = 0;
+    for (uint32_t i = 0; i < *picked; i++)
+        lp_pq_picks_add(&s->picks, s->used_in_order.items[i], 1);
+    return true;
+}
+
+static bool pick_from_dictionary(const leaf_reader *r, lp_value *out) {
+    lp_pq_scratch *s = r->scratch;
+    if (!r->mapped_dictionary)
+        return open_page(r, &r->stored_dictionary) &&
+               lp_pq_pick_from_page(&s->page, &s->picks, &s->arena, out, r->err);
+    lp_pq_window window = window_on(r, r->mapped_dictionary);
+    return pick_from_window(r, &window, out);
+}
+
+static bool resolve_indices(const leaf_reader *r) {
+    lp_pq_scratch *s = r->scratch;
+    const lp_pq_page_format *format =
+        r->mapped_dictionary ? &r->mapped_dictionary->format : &r->stored_dictionary.format;
+    uint32_t picked = 0;
+    if (!pick_entries(r, format->entry_count, &picked))
+        return false;
+    LP_RESERVE(&s->looked_up, picked);
+    if (!pick_from_dictionary(r, s->looked_up.items))
+        return false;
+    LP_EACH (slot, &s->unresolved) {
+        lp_value *value = &r->entries->values.items[*slot];
+        *value = s->looked_up.items[lp_rank_of(&s->used, (uint32_t)value->u)];
+    }
+    return true;
+}
+
+static bool read_leaf(leaf_reader *r, const lp_pq_point *point, uint32_t leaf) {
+    lp_pq_entries_clear(r->entries);
+    r->scratch->unresolved.count = 0;
+    bool ok = point->map->form == LP_PQ_FORM_PIECES
+                  ? read_pieces(r, &point->map->chunks[leaf], (lp_pq_rows){point->rows, point->row_count})
+                  : read_span(r, point, leaf);
+    if (!ok || (r->scratch->unresolved.count && !resolve_indices(r)))
+        return lp_fail_in(r->err, "column '%s'", r->leaf->path);
+    lp_pq_entries_spread(r->entries, r->leaf);
+    return true;
+}
+
+bool lp_pq_decode(lp_pq_scratch *scratch, const lp_pq_point *point, const lp_pq_span *spans,
+                  size_t span_count, lp_value *out, lp_error *err) {
+    if (point->row_count == 0)
+        return true;
+    assert(point->rows[point->row_count - 1] < point->map->rows);
+    const lp_pq_node *node = lp_pq_node_at(point->schema, point->column);
+    lp_arena_reset(&scratch->arena);
+    while (scratch->leaves.count < node->leaf_count)
+        LP_PUSH(&scratch->leaves, (lp_pq_entries){0});
+    bool ok = true;
+    for (uint32_t i = 0, leaf = node->first_leaf; ok && i < node->leaf_count; i++, leaf++) {
+        leaf_reader r = {scratch,
+                         {spans, span_count},
+                         &point->schema->leaves[leaf],
+                         .entries = &scratch->leaves.items[i],
+                         .err = err};
+        ok = read_leaf(&r, point, leaf);
+    }
+
+    const lp_value *values =
+        ok ? lp_pq_assemble(node, scratch->leaves.items, point->row_count, &scratch->arena, err) : NULL;
+    if (values)
+        memcpy(out, values, point->row_count * sizeof *out);
+    return values;
+}

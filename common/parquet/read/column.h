@@ -1,0 +1,59 @@
+/* Walks the pages of one column chunk in order. All zeros is ready; its buffers serve chunk after chunk. */
+#pragma once
+
+#include "common/parquet/decode/entries.h"
+#include "common/parquet/decode/page.h"
+#include "common/parquet/file.h"
+#include "common/parquet/read/shelf.h"
+
+/* A chunk that is not given whole is read about this much at a time, and two such stretches are held. */
+#define LP_PQ_STRETCH_BYTES (4u << 20)
+
+typedef struct {
+    const lp_pq_leaf *leaf;
+    lp_pq_codecs *codecs;
+    lp_pq_codec codec;
+
+    const lp_pq_source *source;
+    lp_view stretch, rest; /* the chunk's bytes in hand, and those of them that are still to come */
+    uint64_t stretch_offset, chunk_end; /* in the file */
+    lp_buf stretch_space, earlier_space;
+
+    uint64_t entries_left; /* in the pages to come, as is the next */
+    uint32_t rows_left;
+    bool has_pages, has_dictionary;
+
+    lp_pq_stored_page stored; /* the current page, as is the next */
+    lp_pq_page page;
+    uint32_t next_entry;
+
+    lp_pq_values dictionary_values; /* decoded into `dictionary` when first used */
+    uint32_t dictionary_count;
+    LP_VEC(lp_value) dictionary;
+    lp_buf dictionary_space;
+    lp_pq_shelf pages;
+    bool page_is_borrowed;
+} lp_pq_column;
+
+/* Ends the life of all values from the chunk before. `bytes` are the whole chunk, and are needed only until
+ * the last page is open; or they are empty, and the column reads the chunk from the source as it goes. */
+void lp_pq_column_start(lp_pq_column *column, const lp_pq_leaf *leaf, const lp_pq_chunk *chunk, uint32_t rows,
+                        const lp_pq_source *source, lp_view bytes, lp_pq_codecs *codecs);
+void lp_pq_column_free(lp_pq_column *column);
+
+static inline bool lp_pq_column_has_page(const lp_pq_column *column) {
+    return column->entries_left || column->rows_left;
+}
+
+/* The two steps to the next dictionary or data page: read its header into `stored`, then open it as `page`.
+ * The first may move on to a new stretch; the one before then lasts until the next such move. */
+bool lp_pq_column_find_page(lp_pq_column *column, lp_error *err);
+bool lp_pq_column_open_page(lp_pq_column *column, lp_pq_cuts *cuts, lp_error *err);
+
+/* Appends the current page's entries up to `end`. Their values last until the next release or start. */
+bool lp_pq_column_take(lp_pq_column *column, uint32_t end, lp_pq_entries *out, lp_arena *arena,
+                       lp_error *err);
+/* The same for so many rows, from as many pages as they fill. */
+bool lp_pq_column_take_rows(lp_pq_column *column, uint32_t rows, lp_pq_entries *out, lp_arena *arena,
+                            lp_error *err);
+void lp_pq_column_release(lp_pq_column *column);

@@ -1,0 +1,85 @@
+#include "common/parquet/read/gather.h"
+
+#include <assert.h>
+
+static void choose_leaves(lp_pq_gatherer *g) {
+    const lp_pq_schema *schema = g->file->schema;
+    g->chosen.count = g->slot_of.count = g->leaves.count = 0;
+    for (uint32_t leaf = 0; leaf < schema->leaf_count; leaf++)
+        LP_PUSH(&g->chosen, false);
+    for (size_t i = 0; i < g->selection.column_count; i++) {
+        const lp_pq_node *node = lp_pq_node_at(schema, &g->selection.columns[i]);
+        memset(g->chosen.items + node->first_leaf, true, node->leaf_count);
+    }
+    for (uint32_t leaf = 0; leaf < schema->leaf_count; leaf++) {
+        LP_PUSH(&g->slot_of, (uint32_t)g->leaves.count);
+        if (g->chosen.items[leaf])
+            LP_PUSH(&g->leaves, leaf);
+    }
+}
+
+void lp_pq_gatherer_start(lp_pq_gatherer *g, const lp_pq_file *file, lp_pq_selection selection,
+                          bool fetch_all) {
+    assert((uint64_t)selection.first_group + selection.group_count <= file->group_count);
+    g->file = file;
+    g->selection = selection;
+    g->next_group = selection.first_group;
+    choose_leaves(g);
+    while (g->columns.count < g->leaves.count) {
+        LP_PUSH(&g->columns, (lp_pq_column){0});
+        LP_PUSH(&g->entries, (lp_pq_entries){0});
+    }
+    LP_RESERVE(&g->assembled, selection.column_count);
+    lp_pq_fetcher_start(&g->fetcher, file, fetch_all ? NULL : g->chosen.items,
+                        selection.first_group + selection.group_count);
+}
+
+void lp_pq_gatherer_free(lp_pq_gatherer *g) {
+    for (size_t slot = 0; slot < g->columns.count; slot++) {
+        lp_pq_column_free(&g->columns.items[slot]);
+        lp_pq_entries_free(&g->entries.items[slot]);
+    }
+    LP_VEC_FREE(&g->chosen);
+    LP_VEC_FREE(&g->slot_of);
+    LP_VEC_FREE(&g->leaves);
+    LP_VEC_FREE(&g->columns);
+    LP_VEC_FREE(&g->entries);
+    LP_VEC_FREE(&g->assembled);
+    lp_pq_fetcher_free(&g->fetcher);
+    lp_pq_codecs_free(&g->codecs);
+    lp_arena_free(&g->arena);
+}
+
+bool lp_pq_gatherer_open(lp_pq_gatherer *g, uint32_t group, uint32_t leaf, lp_pq_column *column,
+                         lp_error *err) {
+    const lp_pq_chunk *chunk = &g->file->groups[group].chunks[leaf];
+    lp_view bytes = {0};
+    if (chunk->length <= LP_PQ_READ_AHEAD &&
+        !lp_pq_fetch(&g->fetcher, group, leaf, chunk->length, &bytes, err))
+        return false;
+    lp_pq_column_start(column, &g->file->schema->leaves[leaf], chunk, g->file->groups[group].rows,
+                       &g->file->source, bytes, &g->codecs);
+    return true;
+}
+
+void lp_pq_gatherer_clear(lp_pq_gatherer *g) {
+    lp_arena_reset(&g->arena);
+    for (size_t slot = 0; slot < g->leaves.count; slot++) {
+        lp_pq_column_release(&g->columns.items[slot]);
+        lp_pq_entries_clear(&g->entries.items[slot]);
+    }
+}
+
+bool lp_pq_gatherer_assemble(lp_pq_gatherer *g, uint32_t group, size_t rows, lp_error *err) {
+    const lp_pq_schema *schema = g->file->schema;
+    for (size_t slot = 0; slot < g->leaves.count; slot++)
+        lp_pq_entries_spread(&g->entries.items[slot], &schema->leaves[g->leaves.items[slot]]);
+    for (size_t i = 0; i < g->selection.column_count; i++) {
+        const lp_pq_node *node = lp_pq_node_at(schema, &g->selection.columns[i]);
+        lp_pq_entries *leaves = &g->entries.items[g->slot_of.items[node->first_leaf]];
+        g->assembled.items[i] = lp_pq_assemble(node, leaves, rows, &g->arena, err);
+        if (!g->assembled.items[i])
+            return lp_fail_in(err, "row group %u", group);
+    }
+    return true;
+}

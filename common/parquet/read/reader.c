@@ -1,0 +1,68 @@
+#include "common/parquet/read/reader.h"
+
+#include "common/parquet/footer.h"
+#include "common/parquet/read/gather.h"
+
+/* A batch of large rows aims at this many bytes. */
+#define BATCH_BYTES (8u << 20)
+
+struct lp_pq_reader {
+    lp_pq_gatherer gatherer;
+    uint32_t group;
+    uint32_t rows_left, batch_rows;
+};
+
+lp_pq_reader *lp_pq_reader_new(const lp_pq_file *file, lp_pq_selection selection) {
+    lp_pq_reader *reader = LP_NEW(lp_pq_reader);
+    lp_pq_gatherer_start(&reader->gatherer, file, selection, false);
+    return reader;
+}
+
+void lp_pq_reader_free(lp_pq_reader *reader) {
+    if (reader)
+        lp_pq_gatherer_free(&reader->gatherer);
+    free(reader);
+}
+
+static uint32_t batch_rows(const lp_pq_gatherer *g, const lp_pq_group *group) {
+    double bytes = 1;
+    LP_EACH (leaf, &g->leaves)
+        bytes += (double)group->chunks[*leaf].raw_length +
+                 (double)group->chunks[*leaf].value_count * sizeof(lp_value);
+    double rows = (double)group->rows * BATCH_BYTES / bytes;
+    return rows < LP_PQ_BATCH_ROWS ? (uint32_t)rows + 1 : LP_PQ_BATCH_ROWS;
+}
+
+static bool open_next_group(lp_pq_reader *reader, lp_error *err) {
+    lp_pq_gatherer *g = &reader->gatherer;
+    reader->group = g->next_group++;
+    const lp_pq_group *group = &g->file->groups[reader->group];
+    reader->rows_left = group->rows;
+    reader->batch_rows = batch_rows(g, group);
+    lp_pq_fetcher_release(&g->fetcher);
+    for (size_t slot = 0; group->rows && slot < g->leaves.count; slot++)
+        if (!lp_pq_gatherer_open(g, reader->group, g->leaves.items[slot], &g->columns.items[slot], err))
+            return false;
+    return true;
+}
+
+bool lp_pq_reader_next(lp_pq_reader *reader, lp_pq_batch *out, lp_error *err) {
+    lp_pq_gatherer *g = &reader->gatherer;
+    lp_pq_gatherer_clear(g);
+    *out = (lp_pq_batch){.columns = g->assembled.items};
+    while (reader->rows_left == 0) {
+        if (g->next_group == g->selection.first_group + g->selection.group_count)
+            return true;
+        if (!open_next_group(reader, err))
+            return false;
+    }
+    const lp_pq_group *group = &g->file->groups[reader->group];
+    uint32_t rows = LP_MIN(reader->rows_left, reader->batch_rows);
+    for (size_t slot = 0; slot < g->leaves.count; slot++)
+        if (!lp_pq_column_take_rows(&g->columns.items[slot], rows, &g->entries.items[slot], &g->arena, err))
+            return lp_pq_fail_in_chunk(g->file, reader->group, g->leaves.items[slot], err);
+    out->first_row = group->first_row + group->rows - reader->rows_left;
+    out->rows = rows;
+    reader->rows_left -= rows;
+    return lp_pq_gatherer_assemble(g, reader->group, rows, err);
+}
