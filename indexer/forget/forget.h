@@ -2,7 +2,7 @@
  * hidden, which every access path subtracts. Compaction then drops what is marked. */
 #pragma once
 
-#include "indexer/edit.h"
+#include "indexer/run/edit.h"
 
 typedef struct {
     uint64_t version;

@@ -5,7 +5,7 @@
 #include "indexer/rewrite/batch.h"
 #include "indexer/rewrite/shape.h"
 #include "indexer/rewrite/staged.h"
-#include "indexer/sorter.h"
+#include "indexer/sort/sorter.h"
 
 typedef struct {
     const lp_rewrite_settings *settings;

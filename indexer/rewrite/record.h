@@ -7,7 +7,7 @@
 #pragma once
 
 #include "indexer/rewrite/shape.h"
-#include "indexer/sorter.h"
+#include "indexer/sort/sorter.h"
 
 #define LP_MAX_PARTITION_FILES (1 << 24)
 

@@ -5,7 +5,7 @@
 #include "indexer/rewrite/allowance.h"
 #include "indexer/rewrite/digest.h"
 #include "indexer/rewrite/shape.h"
-#include "indexer/sorter.h"
+#include "indexer/sort/sorter.h"
 
 typedef struct {
     lp_store *store;

@@ -4,11 +4,11 @@
 
 #include "common/base/intern.h"
 #include "common/base/system.h"
-#include "indexer/heap.h"
 #include "indexer/rewrite/commit.h"
 #include "indexer/rewrite/job.h"
 #include "indexer/rewrite/plan.h"
 #include "indexer/rewrite/stage.h"
+#include "indexer/sort/heap.h"
 
 #include <inttypes.h>
 

@@ -6,9 +6,9 @@
 #include "common/index/table.h"
 #include "common/lake/lake.h"
 #include "common/parquet/map/scan.h"
-#include "indexer/radix.h"
 #include "indexer/scan/findings.h"
 #include "indexer/scan/grouping.h"
+#include "indexer/sort/radix.h"
 
 /* Some of an lp_inputs' columns. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Decides which columns an index is built on, from what it was built on and what the user now asks. */
 #pragma once
 
-#include "indexer/settings.h"
+#include "indexer/run/settings.h"
 
 /* Each text names a column, or several with commas between. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* A draft is a version of an index that is whole and can be read, but is not yet committed. */
 #pragma once
 
-#include "indexer/edit.h"
+#include "indexer/run/edit.h"
 #include "indexer/scan/findings.h"
 #include "indexer/update/plan.h"
 

@@ -4,8 +4,8 @@
 
 #include "common/base/system.h"
 #include "indexer/progress.h"
-#include "indexer/settings.h"
-#include "indexer/sorter.h"
+#include "indexer/run/settings.h"
+#include "indexer/sort/sorter.h"
 
 /* Of the budget. With the scan's share, that leaves room for uploads and the lists of files. */
 #define SORT_MEMORY_SHARE 0.35

@@ -1,7 +1,7 @@
 /* Builds a segment from lake files: scans them, sorts their entries, and writes the blobs. */
 #pragma once
 
-#include "indexer/fragment.h"
+#include "indexer/run/fragment.h"
 #include "indexer/scan/lake_scan.h"
 
 /* A new segment of the scan's files, with every access path, in the arena. Lost files are retired in it. */

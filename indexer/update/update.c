@@ -6,7 +6,7 @@
 #include "common/base/system.h"
 #include "common/base/text.h"
 #include "indexer/forget/forget.h"
-#include "indexer/inventory.h"
+#include "indexer/run/inventory.h"
 #include "indexer/scan/lake_scan.h"
 #include "indexer/update/draft.h"
 

@@ -2,8 +2,8 @@
  * on another machine. Whatever fails, the index stays at its last version. */
 #pragma once
 
+#include "indexer/run/split.h"
 #include "indexer/scan/findings.h"
-#include "indexer/split.h"
 #include "indexer/update/changes.h"
 #include "indexer/update/options.h"
 

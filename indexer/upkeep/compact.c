@@ -1,6 +1,6 @@
 #include "indexer/upkeep/compact.h"
 
-#include "indexer/inventory.h"
+#include "indexer/run/inventory.h"
 #include "indexer/upkeep/merge.h"
 
 enum {

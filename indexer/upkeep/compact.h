@@ -2,7 +2,7 @@
 #pragma once
 
 #include "indexer/budget.h"
-#include "indexer/split.h"
+#include "indexer/run/split.h"
 
 typedef enum {
     LP_COMPACT_FORGOTTEN, /* only the segments that may still hold values of a forgotten key */

@@ -3,8 +3,8 @@
 #include "indexer/upkeep/gc.h"
 
 #include "common/base/system.h"
-#include "indexer/edit.h"
-#include "indexer/inventory.h"
+#include "indexer/run/edit.h"
+#include "indexer/run/inventory.h"
 
 enum { DELETERS = 8 };
 

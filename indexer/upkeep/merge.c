@@ -3,7 +3,7 @@
 #include "common/base/system.h"
 #include "common/catalog/scan.h"
 #include "indexer/progress.h"
-#include "indexer/settings.h"
+#include "indexer/run/settings.h"
 
 /* A blob of maps with this much that is live, and nothing of note that is not, is not worth copying. */
 enum { LARGE_MAPS_BYTES = 32 << 20, DEAD_SHARE = 4, PROGRESS_STEP = 1 << 14 };

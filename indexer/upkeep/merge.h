@@ -2,7 +2,7 @@
  * row of tasks, the same for the same inputs on any machine, that can be done in any order. */
 #pragma once
 
-#include "indexer/edit.h"
+#include "indexer/run/edit.h"
 
 typedef struct {
     uint32_t path;

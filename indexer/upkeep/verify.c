@@ -6,10 +6,10 @@
 #include "common/base/system.h"
 #include "common/base/text.h"
 #include "common/catalog/scan.h"
-#include "indexer/inventory.h"
 #include "indexer/progress.h"
+#include "indexer/run/inventory.h"
+#include "indexer/run/settings.h"
 #include "indexer/scan/lake_scan.h"
-#include "indexer/settings.h"
 #include "indexer/update/changes.h"
 
 #include <pthread.h>

@@ -7,7 +7,7 @@
 #include "common/value/pack.h"
 #include "common/value/unify.h"
 #include "indexer/rewrite/settings.h"
-#include "indexer/settings.h"
+#include "indexer/run/settings.h"
 #include "indexer/update/draft.h"
 #include "indexer/update/plan.h"
 #include "indexer/upkeep/inspect.h"

@@ -1,7 +1,7 @@
 #include "common/base/arena.h"
 #include "common/base/hash.h"
 #include "common/base/memory.h"
-#include "indexer/sorter.h"
+#include "indexer/sort/sorter.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "indexer/spill.h"
+#include "indexer/sort/spill.h"
 
 #include "common/base/temp.h"
 

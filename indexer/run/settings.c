@@ -1,4 +1,4 @@
-#include "indexer/settings.h"
+#include "indexer/run/settings.h"
 
 #include "common/store/store.h"
 

@@ -1,4 +1,4 @@
-#include "indexer/fragment.h"
+#include "indexer/run/fragment.h"
 
 /* A smaller part is not worth its object; a larger one is slow to write again after a failure. */
 enum { LEAST_PART_BYTES = 8 << 20, MOST_PART_BYTES = 1 << 30 };

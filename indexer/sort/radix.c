@@ -1,4 +1,4 @@
-#include "indexer/radix.h"
+#include "indexer/sort/radix.h"
 
 enum { FEW = 40, DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
 

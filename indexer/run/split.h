@@ -3,7 +3,7 @@
  * done twice writes its blobs twice, under new names, and the first receipt counts. */
 #pragma once
 
-#include "indexer/fragment.h"
+#include "indexer/run/fragment.h"
 
 typedef struct {
     char text[40];

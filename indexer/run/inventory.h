@@ -1,7 +1,7 @@
 /* The objects in an index's folder that lakepoint wrote, as their names tell. */
 #pragma once
 
-#include "indexer/fragment.h"
+#include "indexer/run/fragment.h"
 
 typedef struct {
     const char *name;

@@ -1,4 +1,4 @@
-#include "indexer/edit.h"
+#include "indexer/run/edit.h"
 
 #include "common/base/system.h"
 

@@ -1,7 +1,7 @@
 /* The next version of an index in the making, and the loop that publishes it whoever else is committing. */
 #pragma once
 
-#include "indexer/fragment.h"
+#include "indexer/run/fragment.h"
 
 #define LP_NO_SEGMENT UINT32_MAX
 

@@ -1,6 +1,6 @@
-#include "indexer/inventory.h"
+#include "indexer/run/inventory.h"
 
-#include "indexer/edit.h"
+#include "indexer/run/edit.h"
 
 static bool note_object(void *context, const lp_listed *entry, lp_error *err) {
     (void)err;

@@ -1,8 +1,8 @@
-#include "indexer/split.h"
+#include "indexer/run/split.h"
 
 #include "common/base/system.h"
 #include "common/base/text.h"
-#include "indexer/edit.h"
+#include "indexer/run/edit.h"
 
 #include <stdio.h>
 

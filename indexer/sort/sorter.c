@@ -1,13 +1,13 @@
 /* Each producer gathers records until its share of the memory is full, then sorts and spills them as a run.
  * Readers merge the runs, or the producers' sorted records where nothing was spilled. In memory and on disk
  * a record is its sized key, then its sized payload. */
-#include "indexer/sorter.h"
+#include "indexer/sort/sorter.h"
 
 #include "common/base/memory.h"
 #include "common/base/system.h"
-#include "indexer/heap.h"
-#include "indexer/radix.h"
-#include "indexer/spill.h"
+#include "indexer/sort/heap.h"
+#include "indexer/sort/radix.h"
+#include "indexer/sort/spill.h"
 
 enum {
     CHUNK_BYTES = 256 << 10,
