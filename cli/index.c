@@ -232,6 +232,8 @@ static int run(const lp_command *command, int argc, char **argv) {
          "leave out files that match; '' clears the list"},
         {"allow-location", LP_OPTION_WORDS, &lists[ALLOWED], "URL",
          "let a table's metadata point to files here"},
+        {"writer-zone", LP_OPTION_TEXT, &update->writer_zone, "ZONE",
+         "of Delta partition timestamps that have no offset"},
         {"forgotten", LP_OPTION_TEXT, &update->forgotten_list, "FILE",
          "never index the keys of this exported list"},
         {"watch", LP_OPTION_FLAG, &given.watch, NULL, "keep looking for changes"},

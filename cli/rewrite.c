@@ -56,7 +56,7 @@ static int run(const lp_command *command, int argc, char **argv) {
     lp_rewrite_settings *settings = &options.settings;
     lp_steps steps = LP_STEPS_UNSET;
     lp_words include = {0}, exclude = {0}, allowed = {0};
-    const char *layout = "interleaved";
+    const char *layout = "interleaved", *writer_zone = NULL;
     const lp_option table[] = {
         {"key", LP_OPTION_TEXT, &settings->key, "COL[,COL]", "what lookups will ask by"},
         {"time", LP_OPTION_TEXT, &settings->time, "COL", "the order of one key's rows"},
@@ -73,6 +73,8 @@ static int run(const lp_command *command, int argc, char **argv) {
         {"include", LP_OPTION_WORDS, &include, "GLOB", "take only files that match; repeatable"},
         {"exclude", LP_OPTION_WORDS, &exclude, "GLOB", "leave out files that match; repeatable"},
         {"allow-location", LP_OPTION_WORDS, &allowed, "URL", "let a table's metadata point here; repeatable"},
+        {"writer-zone", LP_OPTION_TEXT, &writer_zone, "ZONE",
+         "of Delta partition timestamps that have no offset"},
         {"allow-mass-removal", LP_OPTION_FLAG, &options.allow_mass_removal, NULL,
          "go on even if that drops most of OUT, or replaces another lake's rows"},
         LP_BUDGET_OPTIONS(&options.budget),
@@ -82,8 +84,10 @@ static int run(const lp_command *command, int argc, char **argv) {
     char **arguments = lp_command_parse(command, argc, argv, table, 2, 2);
     options.lake = arguments[0];
     options.out = arguments[1];
-    options.lake_options = (lp_lake_options){
-        {include.items, include.count}, {exclude.items, exclude.count}, {allowed.items, allowed.count}};
+    options.lake_options = (lp_lake_options){{include.items, include.count},
+                                             {exclude.items, exclude.count},
+                                             {allowed.items, allowed.count},
+                                             .writer_zone = writer_zone};
     lp_error err;
     bool ok = parse_layout(layout, &settings->layout, &err) && run_step(&options, &steps, &err);
     free(include.items);

@@ -1,5 +1,6 @@
 #include "common/lake/lake.h"
 
+#include "common/base/calendar.h"
 #include "common/lake/delta/delta.h"
 #include "common/lake/detect.h"
 #include "common/lake/folder/folder.h"
@@ -127,12 +128,21 @@ static bool keep_allowed(lp_lake *lake, lp_texts given, lp_error *err) {
     return true;
 }
 
+static bool keep_options(lp_lake *lake, const lp_lake_options *options, lp_error *err) {
+    const char *zone_name = options->writer_zone;
+    const lp_zone *zone;
+    if (zone_name && !lp_zone_find(lp_view_of(zone_name), &zone))
+        return lp_fail(err, LP_E_BAD_REQUEST, "--writer-zone '%s' is not a time zone like UTC or Europe/Oslo",
+                       zone_name);
+    lake->options =
+        (lp_lake_options){keep_all(lake, options->include), keep_all(lake, options->exclude),
+                          .ignored = keep(lake, options->ignored), .writer_zone = keep(lake, zone_name)};
+    return keep_allowed(lake, options->allowed, err);
+}
+
 lp_lake *lp_lake_open(const char *location, const lp_lake_options *options, lp_error *err) {
     lp_lake *lake = LP_NEW(lp_lake);
-    if (options)
-        lake->options = (lp_lake_options){keep_all(lake, options->include), keep_all(lake, options->exclude),
-                                          .ignored = keep(lake, options->ignored)};
-    if ((!options || keep_allowed(lake, options->allowed, err)) &&
+    if ((!options || keep_options(lake, options, err)) &&
         (lp_is_catalog_location(location) ? open_catalog_table(lake, location, err)
                                           : open_place(lake, location, err)))
         return lake;

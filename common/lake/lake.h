@@ -24,6 +24,9 @@ typedef struct {
     lp_texts include, exclude;
     lp_texts allowed;    /* locations outside a table's own bucket that its metadata may point into */
     const char *ignored; /* NULL, or a location to pass over in silence: an index kept inside its lake */
+    /* NULL, or the IANA zone of the timestamps that a Delta table's partition values give without an offset.
+     */
+    const char *writer_zone;
 } lp_lake_options;
 
 /* `location` is a path or URL of a folder, a Parquet file, a Delta table, an Iceberg table or one of its
@@ -50,7 +53,7 @@ typedef struct {
     uint64_t size;
     const char *etag;         /* or NULL */
     int64_t modified_ms;      /* 0 if unknown */
-    uint64_t tag;             /* changes with its deletes; 0 in folders */
+    uint64_t tag;             /* changes with its deletes and its constants; 0 in folders */
     bool has_deletes;         /* false where lp_listing_deleted is sure to find none */
     const lp_type *constants; /* partition columns: a STRUCT, perhaps with no fields */
     lp_value constant_values;

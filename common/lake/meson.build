@@ -16,6 +16,7 @@ sources += files(
   'delta/checkpoint.c',
   'delta/delta.c',
   'delta/log.c',
+  'delta/partition.c',
   'delta/schema.c',
   'delta/vector.c',
   'folder/folder.c',

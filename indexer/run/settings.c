@@ -17,6 +17,8 @@ void lp_settings_store(const lp_settings *settings, lp_arena *arena, lp_table *t
     lp_put_varint(&out, settings->buckets);
     lp_put_varint(&out, settings->last_path_id);
     put_texts(&out, settings->renames);
+    if (settings->writer_zone)
+        lp_put_sized(&out, lp_view_of(settings->writer_zone));
     table->builder_state = lp_arena_copy(arena, lp_buf_view(&out));
     lp_buf_free(&out);
 }
@@ -43,16 +45,19 @@ static bool take_texts(lp_view *cursor, lp_arena *arena, lp_texts *out) {
 
 bool lp_settings_load(const lp_table *table, lp_arena *arena, lp_settings *out, lp_error *err) {
     lp_view cursor = table->builder_state;
+    out->writer_zone = NULL;
     bool ok = take_text(&cursor, arena, &out->location) && take_texts(&cursor, arena, &out->include) &&
               take_texts(&cursor, arena, &out->exclude) && take_texts(&cursor, arena, &out->allowed) &&
               lp_take_varint32(&cursor, &out->buckets) && lp_take_varint32(&cursor, &out->last_path_id) &&
-              take_texts(&cursor, arena, &out->renames) && out->renames.count % 2 == 0 && !cursor.len;
+              take_texts(&cursor, arena, &out->renames) && out->renames.count % 2 == 0 &&
+              (!cursor.len || take_text(&cursor, arena, &out->writer_zone)) && !cursor.len;
     return ok || lp_fail(err, LP_E_UNSUPPORTED,
                          "the index has settings that this lakepoint does not understand; upgrade it");
 }
 
 lp_lake *lp_settings_open_lake(const lp_settings *settings, const char *location, const lp_store *index,
                                lp_error *err) {
-    lp_lake_options options = {settings->include, settings->exclude, settings->allowed, lp_store_url(index)};
+    lp_lake_options options = {settings->include, settings->exclude, settings->allowed, lp_store_url(index),
+                               settings->writer_zone};
     return lp_lake_open(location, &options, err);
 }

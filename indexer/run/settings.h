@@ -7,7 +7,8 @@
 typedef struct {
     const char *location; /* of the lake, as lp_lake_open takes it */
     lp_texts include, exclude, allowed;
-    uint32_t buckets; /* 0 is the default */
+    const char *writer_zone; /* or NULL */
+    uint32_t buckets;        /* 0 is the default */
     uint32_t last_path_id;
     /* What renamed columns were called, each followed by its present name, so that a scheduled command
      * goes on working. */

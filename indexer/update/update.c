@@ -83,6 +83,7 @@ static bool open_lake(update *run, const lp_table *stored, lp_error *err) {
     replace_texts(&settings->include, options->include);
     replace_texts(&settings->exclude, options->exclude);
     replace_texts(&settings->allowed, options->allowed);
+    settings->writer_zone = options->writer_zone ? options->writer_zone : settings->writer_zone;
     settings->buckets = options->buckets ? options->buckets : settings->buckets;
     if (!(run->shop.lake = lp_settings_open_lake(settings, options->lake, folder, err)) ||
         (stored && !check_same_lake(run, stored, err)))

@@ -77,8 +77,45 @@ def test_partition_values_are_typed(root, lake):
     }
     table = pa.table({"k": [1, 1], "n": [0, 1]} | columns)
     write_deltalake(root, table, partition_by=list(columns))
-    lake.update()
+    lake.update("--writer-zone", "UTC")
     assert sorted(lake.rows(), key=lambda row: row["n"]) == truth.spell_table(table)
+
+
+def test_a_timestamp_without_an_offset_needs_its_writers_zone(root, lake):
+    table = Delta(root, {"k": "long", "at": "timestamp", "wall": "timestamp_ntz"}, ["at", "wall"])
+
+    def add(name, at):
+        table.commit({"add": table.file(name, {"at": at, "wall": "2026-07-01 00:00:00"}, k=[1])})
+
+    add("a.parquet", "2026-07-01T00:00:00.000000Z")
+    lake.update()
+    add("b.parquet", "2026-07-01 00:00:00")
+    assert "b.parquet: partition column 'at'" in lake.refusal() and "--writer-zone" in lake.refusal()
+    assert "'Europe/Olso' is not a time zone" in lake.refusal("--writer-zone", "Europe/Olso")
+    lake.update("--writer-zone", "UTC")
+    assert lake.column("at") == ["2026-07-01T00:00:00.000000Z"] * 2
+
+    assert "added 1 file" in lake.update("--writer-zone", "Europe/Oslo")
+    add("c.parquet", "2026-01-01 00:00:00.25")
+    lake.update()
+    assert lake.column("at") == [
+        "2026-07-01T00:00:00.000000Z",
+        "2026-06-30T22:00:00.000000Z",
+        "2025-12-31T23:00:00.250000Z",
+    ]
+    assert set(lake.column("wall")) == {"2026-07-01T00:00:00.000000"}
+    product.run("verify", lake.index, "--deep")
+
+
+def test_a_rewrite_takes_the_writers_zone_too(root, tmp_path):
+    table = Delta(root, {"k": "long", "at": "timestamp"}, ["at"])
+    table.commit({"add": table.file("a.parquet", {"at": "2026-07-01 09:00:00"}, k=[1])})
+    command = ["rewrite", root, tmp_path / "out", "--key", "k"]
+    assert "--writer-zone" in product.run(*command, check=False).stderr
+    product.run(*command, "--writer-zone", "Asia/Tokyo")
+    rewritten = Indexed(tmp_path / "out", tmp_path / "index")
+    rewritten.update()
+    assert rewritten.column("at") == ["2026-07-01T00:00:00.000000Z"]
 
 
 @pytest.mark.parametrize("storage", ["u", "p", "i"])

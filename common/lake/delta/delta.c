@@ -3,11 +3,11 @@
 #include "common/base/hash.h"
 #include "common/base/text.h"
 #include "common/lake/delta/log.h"
+#include "common/lake/delta/partition.h"
 #include "common/lake/delta/schema.h"
 #include "common/lake/delta/vector.h"
 
 #include <inttypes.h>
-#include <strings.h>
 
 /* The latest word on one path. */
 typedef struct {
@@ -19,8 +19,8 @@ typedef struct {
 } entry;
 
 typedef struct {
-    json_t *texts; /* the `partitionValues` of its files */
-    lp_value values;
+    json_t *texts;            /* the `partitionValues` of its files */
+    lp_delta_partition typed; /* its values are null until a live file needs them */
 } partition;
 
 typedef struct {
@@ -112,30 +112,6 @@ static bool take_action(void *context, json_t *line, lp_error *err) {
     return (!remove || take_remove(state, remove, err)) && (!add || take_add(state, add, err));
 }
 
-static lp_view partition_text(json_t *texts, const char *name) {
-    const char *column;
-    json_t *text;
-    json_object_foreach(texts, column, text) {
-        if (strcasecmp(column, name) == 0)
-            return lp_json_view(text);
-    }
-    return (lp_view){0};
-}
-
-static bool type_partition(partition *folder, const lp_type *columns, lp_arena *arena, lp_error *err) {
-    lp_value *values = LP_ARENA_NEW(arena, lp_value, columns->field_count);
-    for (uint32_t i = 0; i < columns->field_count; i++) {
-        const lp_field *column = &columns->fields[i];
-        lp_view text = lp_arena_copy(arena, partition_text(folder->texts, column->name));
-        if (!lp_delta_partition_value(&column->type, text, arena, &values[i], err)) {
-            err->code = LP_E_CORRUPT_DATA;
-            return lp_fail_in(err, "partition column '%s'", column->name);
-        }
-    }
-    folder->values = lp_items(values, columns->field_count);
-    return true;
-}
-
 static bool attach_vector(lp_lister *lister, const json_t *descriptor, lp_lake_file *file, lp_error *err) {
     lp_file_deletes *deletes = LP_ARENA_NEW(&lister->arena, lp_file_deletes, 1);
     deletes->vector = lp_delta_vector(lister, descriptor, err);
@@ -163,11 +139,13 @@ static bool list_entry(snapshot *state, const entry *live, const lp_type *partit
         lp_hash_seeded(lp_json_view(json_object_get(state->metadata, "id")), (uint64_t)live->modified_ms) +
         file.size;
     partition *folder = &state->partitions.items[live->partition];
-    if ((folder->values.tag == LP_V_NULL &&
-         !type_partition(folder, partition_columns, &lister->arena, err)) ||
+    if ((folder->typed.values.tag == LP_V_NULL &&
+         !lp_delta_partition_of(folder->texts, partition_columns, lister->options->writer_zone,
+                                &lister->arena, &folder->typed, err)) ||
         (live->vector && !attach_vector(lister, live->vector, &file, err)))
         return lp_fail_in(err, "%s", file.name);
-    file.constant_values = folder->values;
+    file.constant_values = folder->typed.values;
+    file.tag += folder->typed.tag;
     LP_PUSH(&lister->files, file);
     return true;
 }

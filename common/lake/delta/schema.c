@@ -1,8 +1,6 @@
 #include "common/lake/delta/schema.h"
 
-#include "common/base/text.h"
 #include "common/lake/declared.h"
-#include "common/value/parse.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -160,28 +158,4 @@ bool lp_delta_schema_of(const json_t *protocol, const json_t *metadata, lp_arena
         return lp_fail(err, LP_E_UNSUPPORTED, "the data file format '%s' is not supported", format);
     return parse_table(protocol, metadata, (schema_parser){.arena = arena, .err = err}, &out->table) &&
            find_partitions(json_object_get(metadata, "partitionColumns"), arena, out, err);
-}
-
-/* Spark writes the bytes as they are, while delta-rs spells each as the six characters "\u00XX". */
-static lp_view binary_value(lp_view text, lp_arena *arena) {
-    lp_buf bytes = {0};
-    lp_view rest = text, digits;
-    bool escaped = true;
-    while (escaped && rest.len)
-        escaped =
-            lp_take_prefix(&rest, "\\u00") && lp_take(&rest, 2, &digits) && lp_parse_hex(digits, &bytes);
-    lp_view value = escaped ? lp_arena_copy(arena, lp_buf_view(&bytes)) : text;
-    lp_buf_free(&bytes);
-    return value;
-}
-
-bool lp_delta_partition_value(const lp_type *type, lp_view text, lp_arena *arena, lp_value *out,
-                              lp_error *err) {
-    *out = (lp_value){0};
-    if (!text.len || lp_view_is(text, "__HIVE_DEFAULT_PARTITION__"))
-        return true;
-    if (type->kind != LP_BINARY)
-        return lp_value_parse(type, text, NULL, arena, out, err);
-    *out = lp_bytes(binary_value(text, arena));
-    return true;
 }

@@ -11,7 +11,3 @@ typedef struct {
 /* LP_E_UNSUPPORTED names a reader version, feature, file format or type that is not understood. */
 bool lp_delta_schema_of(const json_t *protocol, const json_t *metadata, lp_arena *arena, lp_delta_schema *out,
                         lp_error *err);
-
-/* From a partition value's text. The value borrows from `text` or `arena`. */
-bool lp_delta_partition_value(const lp_type *type, lp_view text, lp_arena *arena, lp_value *out,
-                              lp_error *err);
