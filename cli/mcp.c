@@ -1,31 +1,9 @@
-#include "cli/command.h"
+#include "cli/grant.h"
 #include "common/base/system.h"
 #include "common/catalog/catalog.h"
 #include "server/api/mcp/pipe.h"
 #include "server/server.h"
 #include "server/tables.h"
-
-static lp_view *views_of(const lp_words *words, lp_arena *arena) {
-    lp_view *views = LP_ARENA_NEW(arena, lp_view, words->count);
-    for (size_t i = 0; i < words->count; i++)
-        views[i] = lp_view_of(words->items[i]);
-    return views;
-}
-
-static lp_grant grant_of(const lp_words *key, const char *columns, lp_arena *arena) {
-    LP_VEC(lp_view) names = {0};
-    lp_view rest = columns ? lp_view_of(columns) : (lp_view){0}, name;
-    while (lp_view_split(&rest, ',', &name))
-        LP_ARENA_PUSH(arena, &names, lp_view_trim(name));
-    enum { SECRET_BYTES = 32 }; /* A cursor holds a time and a file name, which --columns may hide. */
-    uint8_t *secret = lp_arena_alloc(arena, SECRET_BYTES);
-    lp_random_bytes(secret, SECRET_BYTES);
-    return (lp_grant){.key = views_of(key, arena),
-                      .key_count = key->count,
-                      .columns = names.items,
-                      .column_count = names.count,
-                      .secret = {secret, SECRET_BYTES}};
-}
 
 static bool serve(const lp_server_options *settings, const lp_grant *grant, lp_error *err) {
     lp_catalog_options catalog = {.refresh_ms = settings->refresh_ms, .mirror_folder = settings->mirror};
@@ -59,13 +37,15 @@ static int run(const lp_command *command, int argc, char **argv) {
     while (settings.indexes[settings.index_count])
         settings.index_count++;
 
+    uint8_t secret[32]; /* A cursor holds a time and a file name, which --columns may hide. */
+    lp_random_bytes(secret, sizeof secret);
+    lp_grant grant = {.secret = {secret, sizeof secret}};
     lp_arena arena = {0};
-    lp_grant grant = grant_of(&key, columns, &arena);
     lp_error err;
-    int status = serve(&settings, &grant, &err) ? LP_EXIT_DONE : lp_command_failed(&err);
+    bool ok = lp_grant_from_options(&key, columns, &arena, &grant, &err) && serve(&settings, &grant, &err);
     lp_arena_free(&arena);
     LP_VEC_FREE(&key);
-    return status;
+    return ok ? LP_EXIT_DONE : lp_command_failed(&err);
 }
 
 const lp_command lp_mcp_command = {

@@ -7,6 +7,7 @@ commands = files(
   'demo_table.c',
   'forget.c',
   'gc.c',
+  'grant.c',
   'grid.c',
   'index.c',
   'inspect.c',

@@ -1,40 +1,20 @@
-#include "cli/command.h"
+#include "cli/grant.h"
 
 #include "common/base/system.h"
 #include "common/base/text.h"
 #include "server/access/credentials.h"
 
-typedef LP_VEC(lp_view) views;
-
 /* JSON cannot carry other bytes, and a token for a mended key would read someone else's rows. */
-static bool is_utf8(lp_view text) {
+static bool check_utf8(const lp_grant *grant, lp_error *err) {
     lp_buf mended = {0};
-    lp_put_utf8(&mended, text);
-    bool same = lp_view_equal(text, lp_buf_view(&mended));
-    lp_buf_free(&mended);
-    return same;
-}
-
-static bool list_key(const lp_words *parts, lp_arena *arena, lp_grant *grant, lp_error *err) {
-    views key = {0};
-    LP_EACH (part, parts) {
-        if (!is_utf8(lp_view_of(*part)))
-            return lp_fail(err, LP_E_BAD_REQUEST, "--key is not UTF-8; write a binary key in base64");
-        LP_ARENA_PUSH(arena, &key, lp_view_of(*part));
+    bool same = true;
+    for (size_t i = 0; i < grant->key_count && same; i++) {
+        mended.len = 0;
+        lp_put_utf8(&mended, grant->key[i]);
+        same = lp_view_equal(grant->key[i], lp_buf_view(&mended));
     }
-    grant->key = key.items;
-    grant->key_count = key.count;
-    return true;
-}
-
-static bool list_columns(const char *list, lp_arena *arena, lp_grant *grant, lp_error *err) {
-    views columns = {0};
-    for (lp_view rest = lp_view_of(list), name; lp_view_split(&rest, ',', &name);)
-        if (lp_view_trim(name).len)
-            LP_ARENA_PUSH(arena, &columns, lp_view_trim(name));
-    grant->columns = columns.items;
-    grant->column_count = columns.count;
-    return columns.count || lp_fail(err, LP_E_BAD_REQUEST, "--columns names none; leave it out to allow all");
+    lp_buf_free(&mended);
+    return same || lp_fail(err, LP_E_BAD_REQUEST, "--key is not UTF-8; write a binary key in base64");
 }
 
 static bool sign(const char *key_file, const lp_grant *grant, uint64_t ttl_ms, lp_buf *out, lp_error *err) {
@@ -58,8 +38,7 @@ static int mint(const char *key_file, const char *table, const lp_words *key, co
     lp_view table_name = lp_view_of(table);
     lp_grant grant = {.tables = &table_name, .table_count = 1};
     lp_error err;
-    bool ok = list_key(key, &arena, &grant, &err) &&
-              (!columns || list_columns(columns, &arena, &grant, &err)) &&
+    bool ok = lp_grant_from_options(key, columns, &arena, &grant, &err) && check_utf8(&grant, &err) &&
               sign(key_file, &grant, ttl_ms, &token, &err);
     lp_put_u8(&token, '\n');
     ok = ok && lp_command_print(lp_buf_view(&token), &err);

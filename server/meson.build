@@ -1,14 +1,15 @@
 sources += files(
+  'loop.c',
   'secrets.c',
   'server.c',
   'settings.c',
   'tables.c',
-  'worker.c',
   'access/credentials.c',
   'access/jwt.c',
   'access/origin.c',
   'api/admission.c',
   'api/call.c',
+  'api/console/console.c',
   'api/csv.c',
   'api/describe.c',
   'api/grpc/decode.c',
@@ -28,11 +29,10 @@ sources += files(
   'api/metrics.c',
   'api/openapi/openapi.c',
   'api/operations.c',
-  'api/params.c',
+  'api/param_list.c',
   'api/render.c',
   'api/rest.c',
   'api/router.c',
-  'console/console.c',
   'net/compress.c',
   'net/exchange.c',
   'net/fields.c',
@@ -44,5 +44,5 @@ sources += files(
   'net/tls.c',
 )
 
+subdir('api/console')
 subdir('api/openapi')
-subdir('console')

@@ -5,10 +5,10 @@
 #include "common/base/log.h"
 #include "common/base/system.h"
 #include "common/store/store.h"
+#include "server/loop.h"
 #include "server/secrets.h"
 #include "server/settings.h"
 #include "server/tables.h"
-#include "server/worker.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -26,14 +26,14 @@ struct lp_server {
     lp_secrets secrets;
     lp_tables tables;
     lp_service service;
-    LP_VEC(lp_worker *) workers;
+    LP_VEC(lp_loop *) loops;
     int listener;
     const char *url;
 
-    uv_loop_t loop;
+    uv_loop_t uv;
     uv_poll_t arrivals;
     uv_timer_t ticker, stopper;
-    uv_async_t worker_stopped;
+    uv_async_t loop_stopped;
     uv_signal_t signals[LP_COUNT(signals)];
 };
 
@@ -48,11 +48,11 @@ static void hand_out(lp_server *server, int fd) {
         close(fd);
         return;
     }
-    lp_worker *lightest = server->workers.items[0];
-    LP_EACH (worker, &server->workers)
-        if (lp_worker_connections(*worker) < lp_worker_connections(lightest))
-            lightest = *worker;
-    lp_worker_adopt(lightest, fd, server->secrets.tls, is_surplus);
+    lp_loop *lightest = server->loops.items[0];
+    LP_EACH (loop, &server->loops)
+        if (lp_loop_connections(*loop) < lp_loop_connections(lightest))
+            lightest = *loop;
+    lp_loop_adopt(lightest, fd, server->secrets.tls, is_surplus);
 }
 
 static void accept_some(uv_poll_t *arrivals, int status, int events) {
@@ -73,8 +73,8 @@ static void accept_some(uv_poll_t *arrivals, int status, int events) {
 }
 
 static void share_credentials(lp_server *server) {
-    LP_EACH (worker, &server->workers)
-        lp_worker_trust(*worker, server->secrets.credentials);
+    LP_EACH (loop, &server->loops)
+        lp_loop_trust(*loop, server->secrets.credentials);
 }
 
 static void tick(uv_timer_t *ticker) {
@@ -89,7 +89,7 @@ static void tick(uv_timer_t *ticker) {
 
 /* Stopping: fail /readyz, wait for balancers to notice, drain, and cut what is left. */
 
-static void stop_workers(lp_server *server, lp_worker_order how) {
+static void stop_loops(lp_server *server, lp_loop_order how) {
     if (server->listener >= 0) {
         accept_some(&server->arrivals, 0, 0); /* Closing would reset those that wait. */
         uv_timer_stop(&server->ticker);
@@ -97,20 +97,20 @@ static void stop_workers(lp_server *server, lp_worker_order how) {
         close(server->listener);
         server->listener = -1;
     }
-    LP_EACH (worker, &server->workers)
-        lp_worker_stop(*worker, how);
+    LP_EACH (loop, &server->loops)
+        lp_loop_stop(*loop, how);
 }
 
 static void cut(uv_timer_t *stopper) {
     lp_server *server = stopper->loop->data;
     uv_timer_stop(stopper);
     lp_log(LP_LOG_WARN, "cutting off %" PRIu64 " connections", (uint64_t)server->service.connections);
-    stop_workers(server, LP_WORKER_CUT);
+    stop_loops(server, LP_LOOP_CUT);
 }
 
 static void drain(uv_timer_t *stopper) {
     lp_server *server = stopper->loop->data;
-    stop_workers(server, LP_WORKER_DRAIN);
+    stop_loops(server, LP_LOOP_DRAIN);
     uv_timer_start(stopper, cut, server->settings.options.drain_timeout_ms, 0);
 }
 
@@ -127,12 +127,12 @@ static void on_signal(uv_signal_t *handle, int number) {
     }
 }
 
-static void on_worker_stopped(uv_async_t *handle) {
+static void on_loop_stopped(uv_async_t *handle) {
     lp_server *server = handle->loop->data;
-    LP_EACH (worker, &server->workers)
-        if (!lp_worker_has_stopped(*worker))
+    LP_EACH (loop, &server->loops)
+        if (!lp_loop_has_stopped(*loop))
             return;
-    uv_stop(&server->loop);
+    uv_stop(&server->uv);
 }
 
 /* Opening */
@@ -145,7 +145,7 @@ static void free_server(lp_server *server) {
     lp_tables_close(&server->tables);
     lp_secrets_free(&server->secrets);
     lp_arena_free(&server->settings.arena);
-    LP_VEC_FREE(&server->workers);
+    LP_VEC_FREE(&server->loops);
     free(server);
 }
 
@@ -186,10 +186,10 @@ static void open_service(lp_server *server) {
 }
 
 /* From here on a signal waits for lp_server_run. */
-static void open_loop(lp_server *server) {
-    uv_loop_t *loop = &server->loop;
+static void open_acceptor(lp_server *server) {
+    uv_loop_t *loop = &server->uv;
     if (uv_loop_init(loop) || uv_poll_init(loop, &server->arrivals, server->listener) ||
-        uv_async_init(loop, &server->worker_stopped, on_worker_stopped))
+        uv_async_init(loop, &server->loop_stopped, on_loop_stopped))
         abort();
     loop->data = server;
     uv_timer_init(loop, &server->ticker);
@@ -214,7 +214,7 @@ lp_server *lp_server_open(const lp_server_options *options, lp_error *err) {
         return NULL;
     }
     open_service(server);
-    open_loop(server);
+    open_acceptor(server);
     return server;
 }
 
@@ -224,18 +224,16 @@ const char *lp_server_url(const lp_server *server) {
 
 /* Running */
 
-static void start_workers(lp_server *server) {
+static void start_loops(lp_server *server) {
     const lp_server_options *options = &server->settings.options;
-    lp_hub_options timeouts = {.read_timeout_ms = options->read_timeout_ms,
-                               .write_timeout_ms = options->write_timeout_ms,
-                               .idle_timeout_ms = options->idle_timeout_ms};
     for (size_t i = 0; i < options->threads; i++) {
-        LP_PUSH(&server->workers, lp_worker_new(&server->service, &timeouts, &server->worker_stopped));
-        server->service.desks[i] = lp_worker_desk(server->workers.items[i]);
+        LP_PUSH(&server->loops,
+                lp_loop_new(&server->service, options->client_timeouts, &server->loop_stopped));
+        server->service.desks[i] = lp_loop_desk(server->loops.items[i]);
     }
     share_credentials(server);
-    LP_EACH (worker, &server->workers)
-        lp_worker_start(*worker);
+    LP_EACH (loop, &server->loops)
+        lp_loop_start(*loop);
 }
 
 static void close_handle(uv_handle_t *handle, void *unused) {
@@ -245,15 +243,15 @@ static void close_handle(uv_handle_t *handle, void *unused) {
 }
 
 void lp_server_run(lp_server *server) {
-    start_workers(server);
+    start_loops(server);
     uv_timer_start(&server->ticker, tick, 0, TICK_MS);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_run(&server->uv, UV_RUN_DEFAULT);
 
-    LP_EACH (worker, &server->workers)
-        lp_worker_free(*worker);
-    uv_walk(&server->loop, close_handle, NULL);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&server->loop);
+    LP_EACH (loop, &server->loops)
+        lp_loop_free(*loop);
+    uv_walk(&server->uv, close_handle, NULL);
+    uv_run(&server->uv, UV_RUN_DEFAULT);
+    uv_loop_close(&server->uv);
     lp_store_interrupt();
     free_server(server);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "server/net/timeouts.h"
 
 #define LP_DEFAULT_LISTEN "127.0.0.1:7480"
 
@@ -23,7 +24,8 @@ typedef struct {
     const char *cors_origins, *hosts; /* comma-separated */
 
     uint64_t max_connections, max_requests; /* 0 is the default for this machine */
-    uint64_t timeout_ms, read_timeout_ms, write_timeout_ms, idle_timeout_ms;
+    uint64_t timeout_ms;
+    lp_client_timeouts client_timeouts;
     uint64_t drain_delay_ms, drain_timeout_ms;
 
     bool access_log, log_keys;

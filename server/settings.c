@@ -15,9 +15,7 @@ lp_server_options lp_server_defaults(void) {
         .cache_bytes = 256 << 20,
         .refresh_ms = 5000,
         .timeout_ms = 30000,
-        .read_timeout_ms = 10000,
-        .write_timeout_ms = 30000,
-        .idle_timeout_ms = 120000,
+        .client_timeouts = {.read_ms = 10000, .write_ms = 30000, .idle_ms = 120000},
         .drain_timeout_ms = 20000,
     };
 }

@@ -25,7 +25,7 @@ struct lp_credentials {
     lp_arena arena;
 };
 
-bool lp_secrets_equal(lp_view a, lp_view b) {
+bool lp_tokens_equal(lp_view a, lp_view b) {
     return a.len == b.len && CRYPTO_memcmp(a.data, b.data, a.len) == 0;
 }
 
@@ -150,7 +150,7 @@ static const bearer *find_bearer(const lp_credentials *credentials, lp_view toke
     bearer wanted = {.hash = lp_hash_seeded(token, credentials->seed)};
     const bearer *found = bsearch(&wanted, credentials->bearers.items, credentials->bearers.count,
                                   sizeof wanted, compare_bearers);
-    return found && lp_secrets_equal(found->token, token) ? found : NULL;
+    return found && lp_tokens_equal(found->token, token) ? found : NULL;
 }
 
 /* A copy, since the credentials may be replaced while the request runs. */

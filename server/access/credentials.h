@@ -26,4 +26,4 @@ bool lp_credentials_check(const lp_credentials *credentials, lp_view token, lp_a
                           const lp_grant **grant, lp_error *err);
 
 /* In time that does not depend on where they differ. */
-bool lp_secrets_equal(lp_view a, lp_view b);
+bool lp_tokens_equal(lp_view a, lp_view b);

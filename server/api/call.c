@@ -85,10 +85,6 @@ void lp_call_fail(lp_call *call, const lp_error *err) {
 
 /* Access */
 
-bool lp_call_needs_tokens(const lp_call *call) {
-    return lp_opened(call)->desk->credentials;
-}
-
 bool lp_call_server_is_ready(const lp_call *call) {
     return !lp_opened(call)->desk->service->is_stopping;
 }
@@ -156,10 +152,9 @@ void lp_call_run(lp_call *call, const lp_request *requests, size_t count, const 
         lp_call_fail(call, overload);
         return;
     }
-    uint64_t own_ms = options->timeout_ms, server_ms = service->timeout_ms;
     lp_job_options job_options = {
         .grant = call->grant,
-        .timeout_ms = own_ms && (own_ms < server_ms || !server_ms) ? own_ms : server_ms,
+        .timeout_ms = service->timeout_ms,
         .default_rows = options->default_rows,
         .trace = options->trace,
         .done = on_job_done,

@@ -50,14 +50,12 @@ static inline lp_call *lp_call_of(const lp_exchange *exchange) {
 /* Checks the request's limits, its Host and Origin, and, if `needs_token`, its token, which sets `grant`.
  * On failure it has called lp_call_fail. The router does this for every handler but gRPC's. */
 bool lp_call_authenticate(lp_call *call, bool needs_token);
-bool lp_call_needs_tokens(const lp_call *call);    /* whether this server has any */
 bool lp_call_server_is_ready(const lp_call *call); /* false once it is stopping */
 
 /* As lp_exchange_read, but a body that is too large goes to lp_call_fail instead. */
 void lp_call_read(lp_call *call, lp_read_mode mode, lp_call_event *on_body);
 
 typedef struct {
-    uint64_t timeout_ms; /* the caller's own deadline for each page, if it is under the server's; 0 is none */
     uint32_t default_rows; /* as in lp_job_options */
     bool trace;
     /* Each page is ready: see lp_job_answer(call->job, i). It may fire before lp_call_run returns. The errors

@@ -35,9 +35,10 @@ void lp_rest_metrics(lp_call *call) {
 
 /* Index bytes hold every key, forgotten ones too, so no client's token will do. */
 static bool check_peer(const lp_call *call, lp_error *err) {
-    const char *wanted = lp_opened(call)->desk->service->peer_token;
+    const lp_desk *desk = lp_opened(call)->desk;
+    const char *wanted = desk->service->peer_token;
     lp_view given = lp_field_bearer(lp_exchange_find(call->http, "authorization"));
-    return (wanted ? lp_secrets_equal(given, lp_view_of(wanted)) : !lp_call_needs_tokens(call)) ||
+    return (wanted ? lp_tokens_equal(given, lp_view_of(wanted)) : !desk->credentials) ||
            lp_fail(err, LP_E_UNAUTHORIZED, "this path is for other shards, and needs their --peer-token");
 }
 

@@ -5,7 +5,7 @@
 
 #include "server/api/describe.h"
 #include "server/api/json.h"
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 #include "server/api/render.h"
 #include "server/net/fields.h"
 
@@ -30,10 +30,10 @@ static lp_encoding accepted_encoding(const lp_exchange *http) {
     return encodings[lp_field_negotiate(lp_exchange_find(http, "accept"), types, LP_COUNT(types))];
 }
 
-static bool take_choice(lp_params *params, const char *name, const char *yes, const char *no, bool *out,
+static bool take_choice(lp_param_list *params, const char *name, const char *yes, const char *no, bool *out,
                         lp_error *err) {
     lp_view value;
-    if (!lp_params_take(params, name, &value, err))
+    if (!lp_param_list_take(params, name, &value, err))
         return false;
     if (!value.data)
         return true;
@@ -43,9 +43,9 @@ static bool take_choice(lp_params *params, const char *name, const char *yes, co
 }
 
 /* Takes out the parameters that choose it, which override what `form` holds. */
-static bool take_form(lp_params *params, lp_form *form, lp_error *err) {
+static bool take_form(lp_param_list *params, lp_form *form, lp_error *err) {
     lp_view format;
-    return lp_params_take(params, "format", &format, err) &&
+    return lp_param_list_take(params, "format", &format, err) &&
            (!format.data || lp_encoding_parse(format, &form->encoding, err)) &&
            take_choice(params, "int64", "string", "number", &form->spelling.quote_int64, err) &&
            take_choice(params, "trace", "true", "false", &form->trace, err) &&
@@ -87,10 +87,10 @@ static void on_page(lp_call *call) {
 
 static void serve_query(lp_call *call, lp_request_kind kind) {
     lp_arena *arena = &call->http->arena;
-    lp_params params = {0};
+    lp_param_list params = {0};
     lp_form form = {.encoding = accepted_encoding(call->http)};
     lp_error err;
-    lp_params_from_query(call->http->query, arena, &params);
+    lp_param_list_from_query(call->http->query, arena, &params);
     if (!take_form(&params, &form, &err)) {
         lp_call_fail(call, &err);
         return;
@@ -153,10 +153,10 @@ static void on_results(lp_call *call) {
 }
 
 static bool read_item(batch *self, size_t at, json_t *item, lp_form form, lp_arena *arena, lp_error *err) {
-    lp_params params = {0};
-    if (!lp_params_from_json(item, arena, &params, err) || !take_form(&params, &form, err))
+    lp_param_list params = {0};
+    if (!lp_param_list_from_json(item, arena, &params, err) || !take_form(&params, &form, err))
         return false;
-    lp_request_kind kind = lp_params_have(&params, "metrics") ? LP_AGGREGATE : LP_LOOKUP;
+    lp_request_kind kind = lp_param_list_has(&params, "metrics") ? LP_AGGREGATE : LP_LOOKUP;
     self->requests[at] = (lp_request){kind, params.items, params.count};
     self->renderers[at] = (lp_renderer){.kind = kind, .form = form, .arena = arena, .one_page = true};
     self->traces |= form.trace;
@@ -177,7 +177,7 @@ static bool read_items(batch *self, json_t *items, lp_form form, lp_arena *arena
     return true;
 }
 
-static bool refuse_the_rest(const lp_params *params, const char *advice, lp_error *err) {
+static bool refuse_the_rest(const lp_param_list *params, const char *advice, lp_error *err) {
     return !params->count || lp_fail(err, LP_E_BAD_REQUEST, "unknown parameter '%.*s'; %s",
                                      LP_SHOW(params->items[0].name), advice);
 }
@@ -189,10 +189,10 @@ static bool read_batch(batch *self, json_t *body, lp_exchange *http, lp_error *e
         return lp_fail(err, LP_E_BAD_REQUEST, "the body must be {\"requests\":[...]}");
     json_incref(items);
     json_object_del(body, "requests");
-    lp_params shared = {0};
+    lp_param_list shared = {0};
     lp_form form = {0};
-    lp_params_from_query(http->query, &http->arena, &shared);
-    bool ok = lp_params_from_json(body, &http->arena, &shared, err) && take_form(&shared, &form, err) &&
+    lp_param_list_from_query(http->query, &http->arena, &shared);
+    bool ok = lp_param_list_from_json(body, &http->arena, &shared, err) && take_form(&shared, &form, err) &&
               refuse_the_rest(&shared, "a query's parameters go in each of the requests", err) &&
               read_items(self, items, form, &http->arena, err);
     json_decref(items);
@@ -218,9 +218,9 @@ void lp_rest_batch(lp_call *call) {
 
 void lp_rest_tables(lp_call *call) {
     lp_exchange *http = call->http;
-    lp_params params = {0};
+    lp_param_list params = {0};
     lp_error err;
-    lp_params_from_query(http->query, &http->arena, &params);
+    lp_param_list_from_query(http->query, &http->arena, &params);
     if (!refuse_the_rest(&params, "/tables takes none", &err)) {
         lp_call_fail(call, &err);
         return;

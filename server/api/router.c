@@ -1,11 +1,11 @@
 #include "server/api/service.h"
 
 #include "common/catalog/catalog.h"
+#include "server/api/console/console.h"
 #include "server/api/grpc/grpc.h"
 #include "server/api/mcp/http.h"
 #include "server/api/openapi/openapi.h"
 #include "server/api/rest.h"
-#include "server/console/console.h"
 
 typedef struct {
     const char *path;

@@ -3,12 +3,7 @@
 #include <ctype.h>
 
 bool lp_field_equal(lp_view a, lp_view b) {
-    if (a.len != b.len)
-        return false;
-    for (size_t i = 0; i < a.len; i++)
-        if (tolower(a.data[i]) != tolower(b.data[i]))
-            return false;
-    return true;
+    return a.len == b.len && (!a.len || strncasecmp((const char *)a.data, (const char *)b.data, a.len) == 0);
 }
 
 /* In thousandths, from an item's parameters. */

@@ -158,7 +158,7 @@ static size_t sweep(lp_connection *connection) {
     const lp_hub *hub = connection->hub;
     if (!LIST_EMPTY(&connection->streams)) {
         if (connection->is_writing
-                ? lp_is_overdue(connection, connection->since_ms, hub->options.write_timeout_ms)
+                ? lp_is_overdue(connection, connection->since_ms, hub->options.timeouts.write_ms)
                 : has_left(connection))
             lp_connection_cut(connection);
         return 0;
@@ -168,8 +168,8 @@ static size_t sweep(lp_connection *connection) {
         connection->is_receiving = true;
         connection->since_ms = lp_connection_now(connection);
     }
-    uint64_t idle_ms = hub->is_draining ? DRAINING_IDLE_MS : hub->options.idle_timeout_ms;
-    if (lp_is_overdue(connection, connection->since_ms, arriving ? hub->options.read_timeout_ms : idle_ms))
+    uint64_t idle_ms = hub->is_draining ? DRAINING_IDLE_MS : hub->options.timeouts.idle_ms;
+    if (lp_is_overdue(connection, connection->since_ms, arriving ? hub->options.timeouts.read_ms : idle_ms))
         lp_connection_cut(connection);
     return arriving;
 }

@@ -4,6 +4,8 @@
  * and when that is done, the streams whose pieces were taken are asked for more. */
 #include "server/net/connection.h"
 
+#include "common/base/digits.h"
+
 #include <nghttp2/nghttp2.h>
 
 #define STREAM_WINDOW_BYTES (1 << 20)
@@ -75,11 +77,10 @@ static ssize_t take_data(nghttp2_session *framer, int32_t id, uint8_t *frame, si
 }
 
 static lp_view decimal(lp_arena *arena, size_t number) {
-    uint8_t *end = (uint8_t *)lp_arena_alloc(arena, 20) + 20, *start = end;
-    do
-        *--start = (uint8_t)('0' + number % 10);
-    while (number /= 10);
-    return (lp_view){start, (size_t)(end - start)};
+    unsigned len = lp_digit_count(number);
+    uint8_t *text = lp_arena_alloc(arena, len);
+    lp_write_digits(text, number, len);
+    return (lp_view){text, len};
 }
 
 static void reset(lp_stream *stream, uint32_t code) {
@@ -300,14 +301,13 @@ void lp_http2_on_read(lp_connection *connection, lp_view bytes) {
 static void sweep_stream(lp_stream *stream) {
     lp_connection *connection = stream->connection;
     const lp_exchange *exchange = &stream->exchange;
-    const lp_hub_options *options = &connection->hub->options;
+    const lp_client_timeouts *timeouts = &connection->hub->options.timeouts;
     bool owes_request = !exchange->body_complete && (!exchange->reads_pieces || exchange->ended);
     bool has_output = stream->taken < exchange->out.len;
     bool owes_window =
         exchange->ended ? has_output || exchange->body_complete : has_output && exchange->on_ready;
     if (stream->aborted || !(owes_window || owes_request) ||
-        !lp_is_overdue(connection, stream->since_ms,
-                       owes_window ? options->write_timeout_ms : options->read_timeout_ms))
+        !lp_is_overdue(connection, stream->since_ms, owes_window ? timeouts->write_ms : timeouts->read_ms))
         return;
     if (stream->announced)
         reset(stream, NGHTTP2_CANCEL);
@@ -340,14 +340,14 @@ static size_t sweep(lp_connection *connection) {
         arriving += stream->input.len + stream->header_bytes;
     }
     if (connection->is_writing &&
-        lp_is_overdue(connection, connection->since_ms, hub->options.write_timeout_ms))
+        lp_is_overdue(connection, connection->since_ms, hub->options.timeouts.write_ms))
         lp_connection_cut(connection);
 
     bool is_idle = LIST_EMPTY(&connection->streams);
     if (is_idle && !connection->is_writing && self->output.capacity > KEPT_OUTPUT_BYTES)
         lp_buf_free(&self->output);
     if (is_idle && self->farewell == SERVING &&
-        (hub->is_draining || lp_is_overdue(connection, self->active_ms, hub->options.idle_timeout_ms)))
+        (hub->is_draining || lp_is_overdue(connection, self->active_ms, hub->options.timeouts.idle_ms)))
         self->farewell = UNWANTED;
     say_farewell(connection);
     return arriving;

@@ -79,7 +79,7 @@ static void sweep(uv_timer_t *sweeper) {
         }
         bool is_brief = !connection->socket || hub->is_draining;
         if (lp_is_overdue(connection, connection->since_ms,
-                          is_brief ? LINGER_MS : hub->options.read_timeout_ms))
+                          is_brief ? LINGER_MS : hub->options.timeouts.read_ms))
             lp_connection_cut(connection);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/net/exchange.h"
+#include "server/net/timeouts.h"
 
 #include <openssl/types.h>
 #include <uv.h>
@@ -13,9 +14,7 @@
 #define LP_MAX_UNSENT_BYTES (128 << 20)
 
 typedef struct {
-    uint64_t read_timeout_ms;  /* for a handshake, and for a request from its first byte to its last */
-    uint64_t write_timeout_ms; /* for the client to take a piece of a reply */
-    uint64_t idle_timeout_ms;  /* between requests; for all three, 0 is none */
+    lp_client_timeouts timeouts;
     /* A request's headers are here; over HTTP/1.1 its body is too. */
     void (*on_exchange)(lp_exchange *exchange, void *user);
     void (*on_disconnect)(void *user); /* once for each adopted socket */

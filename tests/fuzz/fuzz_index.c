@@ -12,7 +12,7 @@
 #include "indexer/update/plan.h"
 #include "indexer/upkeep/inspect.h"
 #include "indexer/upkeep/verify.h"
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 #include "tests/fuzz/objects.h"
 
 enum { MOST_KEYS = 64, MOST_ROWS = 100000, SPELT_ROWS = 4 };
@@ -290,9 +290,9 @@ static void spell_answers(lp_job *job, void *user) {
 static void query_index(fuzz_input *in, lp_catalog *catalog) {
     lp_request requests[LP_COUNT(queries)];
     for (size_t i = 0; i < LP_COUNT(queries); i++) {
-        lp_params params = {0};
-        lp_params_from_query(lp_view_of(queries[i]), &in->arena, &params);
-        lp_request_kind kind = lp_params_have(&params, "metrics") ? LP_AGGREGATE : LP_LOOKUP;
+        lp_param_list params = {0};
+        lp_param_list_from_query(lp_view_of(queries[i]), &in->arena, &params);
+        lp_request_kind kind = lp_param_list_has(&params, "metrics") ? LP_AGGREGATE : LP_LOOKUP;
         requests[i] = (lp_request){kind, params.items, params.count};
     }
     lp_served_table served = {"t", catalog};

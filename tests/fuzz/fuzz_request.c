@@ -6,7 +6,7 @@
 #include "common/value/pack.h"
 #include "common/value/parse.h"
 #include "common/value/spell.h"
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/served.h"
 
@@ -170,8 +170,8 @@ static void on_done(lp_job *job, void *is_done) {
 }
 
 /* Appends the page's cells, and gives its cursor or NULL. */
-static bool ask(fuzz_input *in, lp_request_kind kind, lp_params params, lp_view cursor, uint32_t default_rows,
-                lp_buf *cells, const char **next) {
+static bool ask(fuzz_input *in, lp_request_kind kind, lp_param_list params, lp_view cursor,
+                uint32_t default_rows, lp_buf *cells, const char **next) {
     if (cursor.len)
         LP_ARENA_PUSH(&in->arena, &params, (lp_param){LP_LITERAL("cursor"), cursor});
     bool is_done = false;
@@ -191,9 +191,9 @@ static bool ask(fuzz_input *in, lp_request_kind kind, lp_params params, lp_view 
     return ok;
 }
 
-static lp_params take_params(fuzz_input *in) {
-    lp_params params = {0};
-    lp_params_from_query(fuzz_piece(in), &in->arena, &params);
+static lp_param_list take_params(fuzz_input *in) {
+    lp_param_list params = {0};
+    lp_param_list_from_query(fuzz_piece(in), &in->arena, &params);
     return params;
 }
 
@@ -203,11 +203,11 @@ static void aggregate(fuzz_input *in) {
 
 /* A query, and the size of its pages. */
 static void lookup(fuzz_input *in) {
-    lp_params params = take_params(in);
+    lp_param_list params = take_params(in);
     uint32_t page_rows = 5 + fuzz_number(in) % 20;
     const char *cursor;
     if (!ask(in, LP_LOOKUP, params, (lp_view){0}, 0, &in->text, &cursor) || cursor ||
-        lp_params_have(&params, "cursor"))
+        lp_param_list_has(&params, "cursor"))
         return;
     for (cursor = ""; cursor;)
         if (!ask(in, LP_LOOKUP, params, lp_view_of(cursor), page_rows, &in->other_text, &cursor))
@@ -220,7 +220,7 @@ static void lookup(fuzz_input *in) {
  * checksum. */
 static void altered_cursor(fuzz_input *in) {
     enum { KEPT_BYTES = 9 };
-    lp_params params = take_params(in);
+    lp_param_list params = take_params(in);
     lp_buf *bytes = &in->text, *text = &in->other_text;
     const char *cursor;
     if (!ask(in, LP_LOOKUP, params, (lp_view){0}, 1, bytes, &cursor) || !cursor)

@@ -2,12 +2,12 @@
 
 #include "common/base/calendar.h"
 #include "server/api/grpc/wire.h"
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 
 #include <inttypes.h>
 
 typedef struct {
-    lp_params params;
+    lp_param_list params;
     lp_arena *arena;
     lp_error *err;
 } decoder;

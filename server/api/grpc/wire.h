@@ -44,7 +44,3 @@ void lp_wire_put_fields(lp_buf *out, const ProtobufCMessage *message);
 static inline lp_view lp_wire_view(ProtobufCBinaryData bytes) {
     return (lp_view){bytes.data, bytes.len};
 }
-
-static inline ProtobufCBinaryData lp_wire_data(lp_view bytes) {
-    return (ProtobufCBinaryData){.len = bytes.len, .data = (uint8_t *)bytes.data};
-}

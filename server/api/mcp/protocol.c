@@ -2,7 +2,7 @@
 
 #include "common/base/text.h"
 #include "server/api/mcp/schemas.h"
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 
 #define STATELESS_VERSION "2026-07-28"
 #define META "io.modelcontextprotocol/"

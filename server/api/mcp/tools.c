@@ -3,7 +3,7 @@
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "server/api/describe.h"
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 #include "server/api/render.h"
 
 /* Most hosts hold JSON numbers as doubles, which are exact only this far. */
@@ -22,7 +22,7 @@ static bool may_be_rounded(const json_t *value) {
 }
 
 /* Models fill optional arguments with "". The engine would take that for a real start, end or prefix. */
-static void drop_blanks(lp_params *params) {
+static void drop_blanks(lp_param_list *params) {
     size_t kept = 0;
     LP_EACH (param, params)
         if (param->value.len || lp_view_is(param->name, "key"))
@@ -30,7 +30,7 @@ static void drop_blanks(lp_params *params) {
     params->count = kept;
 }
 
-static void clamp_limit(lp_params *params, lp_arena *arena) {
+static void clamp_limit(lp_param_list *params, lp_arena *arena) {
     LP_EACH (param, params) {
         uint64_t rows;
         if (lp_view_is(param->name, "limit") &&
@@ -42,19 +42,19 @@ static void clamp_limit(lp_params *params, lp_arena *arena) {
 
 bool lp_mcp_read_query(lp_request_kind kind, json_t *arguments, lp_arena *arena, lp_mcp_query *out,
                        lp_error *err) {
-    lp_params params = {0};
+    lp_param_list params = {0};
     if (arguments && !json_is_null(arguments)) {
         if (!json_is_object(arguments))
             return lp_fail(err, LP_E_BAD_REQUEST, "the arguments must be an object");
         if (may_be_rounded(json_object_get(arguments, "key")))
             return lp_fail(err, LP_E_BAD_REQUEST,
                            "a number this large may have been rounded; send key as a string");
-        if (!lp_params_from_json(arguments, arena, &params, err))
+        if (!lp_param_list_from_json(arguments, arena, &params, err))
             return false;
     }
     drop_blanks(&params);
     clamp_limit(&params, arena);
-    bool sized = lp_params_have(&params, kind == LP_LOOKUP ? "limit" : "top");
+    bool sized = lp_param_list_has(&params, kind == LP_LOOKUP ? "limit" : "top");
     *out = (lp_mcp_query){{kind, params.items, params.count},
                           sized ? LP_MAX_MCP_RESULT_BYTES : LP_MAX_MCP_UNASKED_BYTES};
     return true;

@@ -11,19 +11,19 @@
 /* In a body. A parsed value takes up to a hundred times its text. */
 #define LP_MAX_JSON_VALUES 200000
 
-typedef LP_VEC(lp_param) lp_params;
+typedef LP_VEC(lp_param) lp_param_list;
 
 /* Appends the parameters of a URL's query, borrowing from it. */
-void lp_params_from_query(lp_view query, lp_arena *arena, lp_params *params);
+void lp_param_list_from_query(lp_view query, lp_arena *arena, lp_param_list *params);
 
 /* Appends an object's members, borrowing nothing. A number or a boolean becomes its text and a null is left
  * out. An array repeats its parameter, except that `columns`, `metrics` and `group_by` are joined by commas.
  */
-bool lp_params_from_json(json_t *object, lp_arena *arena, lp_params *params, lp_error *err);
+bool lp_param_list_from_json(json_t *object, lp_arena *arena, lp_param_list *params, lp_error *err);
 
 /* Removes the parameter and gives its value; `data` is NULL where it is absent. Twice is an error. */
-bool lp_params_take(lp_params *params, const char *name, lp_view *value, lp_error *err);
-bool lp_params_have(const lp_params *params, const char *name);
+bool lp_param_list_take(lp_param_list *params, const char *name, lp_view *value, lp_error *err);
+bool lp_param_list_has(const lp_param_list *params, const char *name);
 
 /* Any JSON value, with NUL allowed in strings and duplicate members refused. The caller drops the reference.
  */

@@ -1,4 +1,4 @@
-#include "server/console/console.h"
+#include "server/api/console/console.h"
 
 #define SCRIPT "text/javascript; charset=utf-8"
 

@@ -1,4 +1,4 @@
-#include "server/api/params.h"
+#include "server/api/param_list.h"
 
 #include "common/base/text.h"
 
@@ -20,7 +20,7 @@ static lp_view decode(lp_view text, lp_arena *arena) {
     return keep(&decoded, arena);
 }
 
-void lp_params_from_query(lp_view query, lp_arena *arena, lp_params *params) {
+void lp_param_list_from_query(lp_view query, lp_arena *arena, lp_param_list *params) {
     for (lp_view pair, name; lp_view_split(&query, '&', &pair);) {
         if (!pair.len)
             continue;
@@ -53,7 +53,7 @@ static bool put_scalar(lp_buf *out, lp_view name, json_t *value, lp_error *err) 
     return true;
 }
 
-static bool add_member(lp_view name, json_t *value, lp_arena *arena, lp_params *params, lp_error *err) {
+static bool add_member(lp_view name, json_t *value, lp_arena *arena, lp_param_list *params, lp_error *err) {
     bool is_joined =
         lp_view_is(name, "columns") || lp_view_is(name, "metrics") || lp_view_is(name, "group_by");
     size_t count = json_is_array(value) ? json_array_size(value) : !json_is_null(value);
@@ -71,7 +71,7 @@ static bool add_member(lp_view name, json_t *value, lp_arena *arena, lp_params *
     return true;
 }
 
-bool lp_params_from_json(json_t *object, lp_arena *arena, lp_params *params, lp_error *err) {
+bool lp_param_list_from_json(json_t *object, lp_arena *arena, lp_param_list *params, lp_error *err) {
     if (!json_is_object(object))
         return lp_fail(err, LP_E_BAD_REQUEST, "a request is a JSON object, such as {\"key\":\"u42\"}");
     const char *name;
@@ -116,7 +116,7 @@ json_t *lp_json_from_body(lp_view body, lp_error *err) {
 
 /* Single parameters */
 
-bool lp_params_take(lp_params *params, const char *name, lp_view *value, lp_error *err) {
+bool lp_param_list_take(lp_param_list *params, const char *name, lp_view *value, lp_error *err) {
     lp_view wanted = lp_view_of(name);
     size_t kept = 0;
     *value = (lp_view){0};
@@ -132,7 +132,7 @@ bool lp_params_take(lp_params *params, const char *name, lp_view *value, lp_erro
     return true;
 }
 
-bool lp_params_have(const lp_params *params, const char *name) {
+bool lp_param_list_has(const lp_param_list *params, const char *name) {
     LP_EACH (param, params)
         if (lp_view_is(param->name, name))
             return true;

@@ -1,0 +1,19 @@
+#include "cli/grant.h"
+
+#include "common/value/type.h"
+
+bool lp_grant_from_options(const lp_words *key, const char *columns, lp_arena *arena, lp_grant *grant,
+                           lp_error *err) {
+    LP_VEC(lp_view) parts = {0}, names = {0};
+    LP_EACH (part, key)
+        LP_ARENA_PUSH(arena, &parts, lp_view_of(*part));
+    for (lp_view rest = columns ? lp_view_of(columns) : (lp_view){0}, name; lp_names_split(&rest, &name);)
+        if (lp_view_trim(name).len)
+            LP_ARENA_PUSH(arena, &names, lp_view_trim(name));
+    grant->key = parts.items;
+    grant->key_count = parts.count;
+    grant->columns = names.items;
+    grant->column_count = names.count;
+    return !columns || names.count ||
+           lp_fail(err, LP_E_BAD_REQUEST, "--columns names none; leave it out to allow all");
+}

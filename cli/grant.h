@@ -1,0 +1,10 @@
+/* The grant that --key and --columns describe. */
+#pragma once
+
+#include "cli/command.h"
+#include "common/query/request.h"
+
+/* Sets the grant's key and, unless `columns` is NULL, its columns. They borrow from the options and the
+ * arena. */
+bool lp_grant_from_options(const lp_words *key, const char *columns, lp_arena *arena, lp_grant *grant,
+                           lp_error *err);
