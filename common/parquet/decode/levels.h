@@ -1,7 +1,8 @@
-/* The repetition and definition levels of a page, a byte each. An *entry* is one pair of levels: a value, a
- * null or an empty list. */
+/* The repetition and definition levels of a page: still packed, to pass rows quickly, or a byte each.
+ * An *entry* is one pair of levels: a value, a null or an empty list. */
 #pragma once
 
+#include "common/parquet/decode/runs.h"
 #include "common/parquet/schema.h"
 
 /* How a page is laid out, as its header or a file map tells. Uncompressed, it is the repetition levels, the
@@ -21,7 +22,29 @@ static inline uint32_t lp_pq_compressed_from(const lp_pq_page_format *format) {
     return format->repetition_bytes + format->definition_bytes;
 }
 
-/* All zeros is ready, and it can be decoded into again and again. */
+/* A place in a page's packed levels. Levels that the page does not store are one repeated run. */
+typedef struct {
+    const lp_pq_leaf *leaf;
+    lp_pq_runs repetitions, definitions;
+    uint32_t left; /* entries */
+} lp_pq_level_cursor;
+
+/* At the first of `count` rows that each hold one value. */
+lp_pq_level_cursor lp_pq_full_levels(const lp_pq_leaf *leaf, uint32_t count);
+
+/* Each function from here on that returns a bool is false where the levels are malformed or run out. */
+
+/* At the first entry of a page; `raw` moves from its start to its values. The cursor borrows from that, and
+ * from `space` where the levels are BIT_PACKED. */
+bool lp_pq_levels_open(lp_pq_level_cursor *out, const lp_pq_leaf *leaf, const lp_pq_page_format *format,
+                       lp_view *raw, lp_buf *space);
+/* The entries from the cursor up to the start of a row that has `starts` starts before it, or up to the end,
+ * and the starts among them. */
+bool lp_pq_levels_measure(const lp_pq_level_cursor *at, uint32_t starts, lp_pq_tally *out);
+/* Passes those entries, and adds those that hold a value to `*values`. */
+bool lp_pq_levels_skip(lp_pq_level_cursor *at, uint32_t starts, uint32_t *values);
+
+/* All zeros is ready, and it can be read into again and again. */
 typedef struct {
     const uint8_t *repetitions; /* NULL where the leaf does not repeat */
     const uint8_t *definitions; /* NULL where every entry has a value */
@@ -30,13 +53,9 @@ typedef struct {
     lp_buf space;
 } lp_pq_levels;
 
+/* Unpacks the next `count` entries. */
+bool lp_pq_levels_read(lp_pq_level_cursor *at, uint32_t count, lp_pq_levels *out);
 void lp_pq_levels_free(lp_pq_levels *levels);
-
-/* Decodes the first `count` entries from the start of a page's raw bytes, and moves past all its levels. */
-bool lp_pq_levels_decode(lp_pq_levels *levels, const lp_pq_leaf *leaf, const lp_pq_page_format *format,
-                         uint32_t count, lp_view *raw);
-/* The levels of `count` rows that each hold one value. */
-void lp_pq_levels_assume_full(lp_pq_levels *levels, const lp_pq_leaf *leaf, uint32_t count);
 
 /* Each counts within the entries from `from` up to `to`. */
 uint32_t lp_pq_count_values(const lp_pq_levels *levels, uint32_t from, uint32_t to);

@@ -115,25 +115,29 @@ bool lp_pq_take_page(lp_view *chunk, const lp_pq_leaf *leaf, lp_pq_codec codec, 
     return (out->format.entry_count == 0 && !out->format.is_dictionary) || check_format(out, leaf, err);
 }
 
-static bool decompress(const lp_pq_stored_page *stored, lp_pq_codecs *codecs, uint8_t *raw,
-                       lp_pq_cuts *cuts) {
+bool lp_pq_page_decompress(const lp_pq_stored_page *stored, lp_pq_codecs *codecs, lp_buf *space,
+                           lp_pq_cuts *cuts, lp_view *raw, lp_error *err) {
     const lp_pq_page_format *format = &stored->format;
     lp_view body = stored->body;
-    uint32_t levels = lp_pq_compressed_from(format);
-    return lp_take_copy(&body, raw, levels) &&
-           (format->raw_size == levels ||
-            lp_pq_decompress(codecs, format->codec, body, raw + levels, format->raw_size - levels, cuts));
+    uint32_t levels = lp_pq_compressed_from(format), size = format->raw_size;
+    space->len = 0;
+    uint8_t *out = lp_buf_reserve(space, (size_t)size + LP_PQ_SLACK);
+    *raw = (lp_view){out, size};
+    return (lp_take_copy(&body, out, levels) &&
+            (size == levels ||
+             lp_pq_decompress(codecs, format->codec, body, out + levels, size - levels, cuts))) ||
+           lp_pq_damaged(err, LP_PQ_BAD_BYTES);
 }
 
 bool lp_pq_page_open(lp_pq_page *page, const lp_pq_stored_page *stored, const lp_pq_leaf *leaf,
                      lp_pq_codecs *codecs, lp_buf *space, lp_pq_cuts *cuts, lp_error *err) {
     const lp_pq_page_format *format = &stored->format;
-    space->len = 0;
-    uint8_t *raw = lp_buf_reserve(space, (size_t)format->raw_size + LP_PQ_SLACK);
-    if (!decompress(stored, codecs, raw, cuts))
-        return lp_pq_damaged(err, LP_PQ_BAD_BYTES);
-    lp_view rest = page->raw = (lp_view){raw, format->raw_size};
-    if (!lp_pq_levels_decode(&page->levels, leaf, format, format->entry_count, &rest))
+    if (!lp_pq_page_decompress(stored, codecs, space, cuts, &page->raw, err))
+        return false;
+    lp_view rest = page->raw;
+    lp_pq_level_cursor packed;
+    if (!lp_pq_levels_open(&packed, leaf, format, &rest, &page->scratch) ||
+        !lp_pq_levels_read(&packed, format->entry_count, &page->levels))
         return lp_pq_damaged(err, LP_PQ_BAD_LEVELS);
     page->values_at = format->raw_size - (uint32_t)rest.len;
     page->value_count = lp_pq_count_values(&page->levels, 0, format->entry_count);
@@ -141,11 +145,11 @@ bool lp_pq_page_open(lp_pq_page *page, const lp_pq_stored_page *stored, const lp
     page->continues = page->levels.repetitions && page->levels.repetitions[0];
     /* Where all are null, writers may leave out even the header of the values. */
     lp_pq_encoding encoding = page->value_count ? format->encoding : LP_PQ_PLAIN;
-    return lp_pq_values_start(&page->values, leaf, encoding, rest, &page->previous) ||
+    return lp_pq_values_start(&page->values, leaf, encoding, rest, &page->scratch) ||
            lp_pq_damaged(err, LP_PQ_BAD_VALUES);
 }
 
 void lp_pq_page_free(lp_pq_page *page) {
     lp_pq_levels_free(&page->levels);
-    lp_buf_free(&page->previous);
+    lp_buf_free(&page->scratch);
 }

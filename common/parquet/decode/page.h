@@ -21,6 +21,11 @@ uint64_t lp_pq_page_length(lp_view bytes);
 bool lp_pq_take_page(lp_view *chunk, const lp_pq_leaf *leaf, lp_pq_codec codec, lp_pq_stored_page *out,
                      lp_error *err);
 
+/* Gives a page's raw bytes in `space`, whose contents are lost. `cuts` may be NULL; those it appends count
+ * from the start of the compressed bytes. */
+bool lp_pq_page_decompress(const lp_pq_stored_page *stored, lp_pq_codecs *codecs, lp_buf *space,
+                           lp_pq_cuts *cuts, lp_view *raw, lp_error *err);
+
 /* All zeros is ready, and it can be opened again and again. */
 typedef struct {
     lp_view raw;
@@ -30,11 +35,10 @@ typedef struct {
     bool continues; /* its first entry belongs to a row of the page before, as v1 pages allow */
     lp_pq_levels levels;
     lp_pq_values values; /* at the first value */
-    lp_buf previous;
+    lp_buf scratch;      /* for BIT_PACKED levels, and then for `values` */
 } lp_pq_page;
 
-/* Decompresses a page into `space`, whose contents are lost, and decodes its levels. `cuts` may be NULL;
- * those it appends count from the start of the compressed bytes. */
+/* Decompresses a page in that way, and unpacks its levels. */
 bool lp_pq_page_open(lp_pq_page *page, const lp_pq_stored_page *stored, const lp_pq_leaf *leaf,
                      lp_pq_codecs *codecs, lp_buf *space, lp_pq_cuts *cuts, lp_error *err);
 void lp_pq_page_free(lp_pq_page *page);

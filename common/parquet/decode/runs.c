@@ -108,24 +108,36 @@ bool lp_pq_runs_skip(lp_pq_runs *runs, size_t count) {
     return true;
 }
 
-/* Eight bits to eight bytes of 0 or 1. */
-static inline uint64_t spread_bits(uint8_t bits) {
-    uint64_t isolated = bits * UINT64_C(0x0101010101010101) & UINT64_C(0x8040201008040201);
-    return (isolated + UINT64_C(0x7f7f7f7f7f7f7f7f)) >> 7 & UINT64_C(0x0101010101010101);
+bool lp_pq_runs_take_repeats(lp_pq_runs *runs, size_t count, uint32_t value) {
+    lp_pq_runs r = *runs;
+    stretch s;
+    if (!take_stretch(&r, count, &s) || r.run.packed || s.count < count || r.run.value != value)
+        return false;
+    *runs = r;
+    return true;
 }
 
-static inline void unpack_bytes(stretch s, unsigned width, uint8_t *out) {
-    if (width == 1 && s.bit == 0) {
-        for (size_t i = 0; i < s.count; i += 8)
-            memcpy(out + i, &(uint64_t){spread_bits(s.bytes.data[i / 8])}, 8);
-        return;
-    }
-    for (size_t i = 0; i < s.count; i += 8) {
-        size_t count = LP_MIN(8, s.count - i);
-        uint64_t bits = lp_pq_bits_at(s.bytes, s.bit + i * width, (unsigned)count * width);
-        for (size_t k = 0; k < 8; k++, bits >>= width)
-            out[i + k] = (uint8_t)(bits & ((1u << width) - 1));
-    }
+/* Levels are handled a word at a time. */
+
+/* At least 56 bits from `bit` on, with zeros past the end of the bytes. */
+static inline uint64_t word_at(lp_view bytes, uint64_t bit) {
+    size_t at = bit / 8;
+    uint64_t word = 0;
+    if (bytes.len - at >= sizeof word)
+        return lp_load_u64(bytes.data + at) >> bit % 8;
+    for (size_t i = 0; at + i < bytes.len; i++)
+        word |= (uint64_t)bytes.data[at + i] << 8 * i;
+    return word >> bit % 8;
+}
+
+/* Eight numbers to a byte each: the halves move apart, then the quarters, then the eighths. */
+static inline uint64_t spread(uint64_t word, unsigned width) {
+    uint64_t half = (UINT64_C(1) << 4 * width) - 1;
+    uint64_t quarters = ((UINT64_C(1) << 2 * width) - 1) * UINT64_C(0x0000000100000001);
+    uint64_t eighths = ((UINT64_C(1) << width) - 1) * UINT64_C(0x0001000100010001);
+    word = (word & half) | (word >> 4 * width & half) << 32;
+    word = (word & quarters) | (word >> 2 * width & quarters) << 16;
+    return (word & eighths) | (word >> width & eighths) << 8;
 }
 
 bool lp_pq_runs_read_bytes(lp_pq_runs *runs, size_t count, uint8_t *out) {
@@ -134,15 +146,72 @@ bool lp_pq_runs_read_bytes(lp_pq_runs *runs, size_t count, uint8_t *out) {
         if (!take_stretch(&r, count, &s))
             return false;
         if (r.run.packed)
-            unpack_bytes(s, r.width, out);
+            for (size_t i = 0; i < s.count; i += 8)
+                memcpy(out + i, &(uint64_t){spread(word_at(s.bytes, s.bit + i * r.width), r.width)}, 8);
         else
-            memset(out, (int)r.run.value, s.count);
+            for (size_t i = 0; i < s.count; i += LP_PQ_LEVELS_SLACK)
+                memset(out + i, (int)r.run.value, LP_PQ_LEVELS_SLACK);
     }
     *runs = r;
     return true;
 }
 
-bool lp_pq_runs_all(lp_pq_runs runs, size_t count, uint32_t value) {
-    stretch s;
-    return take_stretch(&runs, count, &s) && !runs.run.packed && s.count == count && runs.run.value == value;
+/* The whole numbers of one width that fit in 56 bits. */
+typedef struct {
+    unsigned count;
+    uint64_t ones; /* the lowest bit of each */
+} fields;
+
+#define FIELDS(width) \
+    [width] = {56 / (width), ((UINT64_C(1) << 56 / (width) * (width)) - 1) / ((1 << (width)) - 1)}
+static const fields FIELDS_OF[] = {FIELDS(1), FIELDS(2), FIELDS(3), FIELDS(4),
+                                   FIELDS(5), FIELDS(6), FIELDS(7), FIELDS(8)};
+
+/* How many numbers of a stretch come before a match that `*room` has no room for. Takes theirs from it. */
+static inline size_t pass_packed(stretch s, unsigned width, uint8_t wanted, uint32_t *room) {
+    fields f = FIELDS_OF[width];
+    uint64_t tops = f.ones << (width - 1), lows = tops - f.ones, pattern = f.ones * wanted;
+    for (size_t done = 0; done < s.count; done += f.count) {
+        uint64_t differs = word_at(s.bytes, s.bit + done * width) ^ pattern;
+        uint64_t matches = ~(((differs & lows) + lows) | differs) & tops &
+                           ((UINT64_C(1) << LP_MIN(s.count - done, f.count) * width) - 1);
+        uint32_t count = (uint32_t)__builtin_popcountll(matches);
+        if (count > *room) {
+            for (; *room; --*room)
+                matches &= matches - 1;
+            return done + (unsigned)__builtin_ctzll(matches) / width;
+        }
+        *room -= count;
+    }
+    return s.count;
+}
+
+/* Goes back to just after the first `count` numbers of the stretch that was last taken. */
+static inline void keep_only(lp_pq_runs *r, stretch s, size_t count) {
+    uint64_t end = s.bit + (r->run.packed ? count * r->width : 0);
+    r->run.left += (uint32_t)(s.count - count);
+    r->rest = lp_view_from(s.bytes, end / 8);
+    r->run.bit = end % 8;
+}
+
+bool lp_pq_runs_pass(lp_pq_runs *runs, uint8_t wanted, lp_pq_tally *tally) {
+    lp_pq_runs r = *runs;
+    lp_pq_tally room = *tally;
+    for (stretch s; room.numbers;) {
+        if (!take_stretch(&r, room.numbers, &s))
+            return false;
+        size_t passed = s.count;
+        if (r.run.packed)
+            passed = pass_packed(s, r.width, wanted, &room.matches);
+        else if (r.run.value == wanted)
+            room.matches -= passed = LP_MIN(passed, room.matches);
+        room.numbers -= (uint32_t)passed;
+        if (passed < s.count) {
+            keep_only(&r, s, passed);
+            break;
+        }
+    }
+    *runs = r;
+    *tally = (lp_pq_tally){tally->numbers - room.numbers, tally->matches - room.matches};
+    return true;
 }

@@ -33,7 +33,18 @@ static inline uint64_t lp_pq_bits_at(lp_view bytes, uint64_t bit, unsigned width
 /* Each is false where the bytes run out. */
 bool lp_pq_runs_read(lp_pq_runs *runs, size_t count, uint32_t *out);
 bool lp_pq_runs_skip(lp_pq_runs *runs, size_t count);
-/* For a width of at most 8. `out` has 8 bytes to spare. */
+/* Passes the next `count` numbers if they are one repeated run of `value`, and says whether they were. */
+bool lp_pq_runs_take_repeats(lp_pq_runs *runs, size_t count, uint32_t value);
+
+/* The rest is for levels, whose width is at most 8. */
+
+#define LP_PQ_LEVELS_SLACK 16 /* the bytes that `out` has to spare */
 bool lp_pq_runs_read_bytes(lp_pq_runs *runs, size_t count, uint8_t *out);
-/* Whether the next `count` numbers are one repeated run of `value`. */
-bool lp_pq_runs_all(lp_pq_runs runs, size_t count, uint32_t value);
+
+/* Some numbers, and how many of them are the one that is looked for. */
+typedef struct {
+    uint32_t numbers, matches;
+} lp_pq_tally;
+
+/* Passes as many numbers as stay within both counts of `*tally`, and sets it to what was passed. */
+bool lp_pq_runs_pass(lp_pq_runs *runs, uint8_t wanted, lp_pq_tally *tally);

@@ -1,5 +1,6 @@
 #include "common/parquet/point/pick.h"
 
+#include "common/parquet/decode/page.h"
 #include "common/parquet/decode/plain.h"
 
 /* The picks that are still to do. */
@@ -60,12 +61,10 @@ static bool decode_until(progress *p, lp_pq_values *values, uint32_t at, uint32_
     return true;
 }
 
-bool lp_pq_pick_from_page(lp_pq_page *page, const lp_pq_picks *picks, lp_arena *arena, lp_value *out,
-                          lp_error *err) {
-    if (picks->count == 0)
-        return true;
+bool lp_pq_pick_from_values(lp_pq_values *values, const lp_pq_picks *picks, lp_arena *arena, lp_value *out,
+                            lp_error *err) {
     progress p = {picks->items, picks->items + picks->count, 0, out};
-    return decode_until(&p, &page->values, 0, UINT32_MAX, arena) || lp_pq_damaged(err, LP_PQ_BAD_VALUES);
+    return decode_until(&p, values, 0, UINT32_MAX, arena) || lp_pq_damaged(err, LP_PQ_BAD_VALUES);
 }
 
 /* The value after the last picked one before `limit`. */

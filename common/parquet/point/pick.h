@@ -1,7 +1,7 @@
 /* Decodes chosen values of one page, and skips the rest. */
 #pragma once
 
-#include "common/parquet/decode/page.h"
+#include "common/parquet/decode/values.h"
 #include "common/parquet/point/window.h"
 
 /* Neighbouring values, by their place among those of the page that are not null. */
@@ -22,7 +22,7 @@ static inline void lp_pq_picks_add(lp_pq_picks *picks, uint32_t first, uint32_t 
 
 /* Both write the picked values end to end, borrowing only from the arena. In place of a value that is in the
  * dictionary they write its index, as an integer. */
-bool lp_pq_pick_from_page(lp_pq_page *page, const lp_pq_picks *picks, lp_arena *arena, lp_value *out,
-                          lp_error *err);
+bool lp_pq_pick_from_values(lp_pq_values *values, const lp_pq_picks *picks, lp_arena *arena, lp_value *out,
+                            lp_error *err);
 bool lp_pq_pick_from_window(lp_pq_window *window, const lp_pq_leaf *leaf, const lp_pq_picks *picks,
                             lp_buf *previous, lp_arena *arena, lp_value *out, lp_error *err);

@@ -4,6 +4,7 @@
 
 #include "common/base/ranks.h"
 #include "common/parquet/decode/entries.h"
+#include "common/parquet/decode/page.h"
 #include "common/parquet/point/pick.h"
 
 #include <assert.h>
@@ -15,7 +16,8 @@ struct lp_pq_scratch {
     lp_pq_codecs codecs;
     lp_arena arena;
     lp_buf space; /* raw bytes of one page */
-    lp_pq_page page;
+    lp_buf spare; /* for BIT_PACKED levels, and then for a value decoder */
+    lp_pq_levels levels;
     lp_pq_picks picks;
     LP_VEC(lp_pq_entries) leaves;
     LP_VEC(uint32_t) unresolved; /* the values of the leaf in hand that are still indices */
@@ -31,7 +33,8 @@ lp_pq_scratch *lp_pq_scratch_new(void) {
 static void free_buffers(lp_pq_scratch *scratch) {
     lp_arena_free(&scratch->arena);
     lp_buf_free(&scratch->space);
-    lp_pq_page_free(&scratch->page);
+    lp_buf_free(&scratch->spare);
+    lp_pq_levels_free(&scratch->levels);
     LP_VEC_FREE(&scratch->picks);
     LP_EACH (entries, &scratch->leaves)
         lp_pq_entries_free(entries);
@@ -51,7 +54,8 @@ void lp_pq_scratch_free(lp_pq_scratch *scratch) {
 }
 
 void lp_pq_scratch_trim(lp_pq_scratch *scratch) {
-    size_t held = scratch->arena.size + scratch->space.capacity + scratch->page.levels.space.capacity;
+    size_t held = scratch->arena.size + scratch->space.capacity + scratch->spare.capacity +
+                  scratch->levels.space.capacity;
     LP_EACH (entries, &scratch->leaves)
         held += entries->values.capacity * sizeof(lp_value);
     if (held > KEPT_BYTES)
@@ -69,33 +73,40 @@ typedef struct {
     lp_error *err;
 } leaf_reader;
 
-/* The entry that is `rows` rows on from `at`, where one row starts or the page does. */
-static uint32_t advance(const lp_pq_levels *levels, uint32_t at, uint32_t rows) {
-    if (rows-- == 0 || at == levels->count)
-        return at;
-    return lp_pq_pass_rows(levels, at + 1, &rows);
+/* A place in a page, between rows or at its start. */
+typedef struct {
+    lp_pq_level_cursor levels;
+    uint32_t next_start; /* the row of the group that starts next */
+    uint32_t value;      /* how many are behind it */
+} place;
+
+/* Adds to the entries the page's levels of the rows from `first` up to `end`, and picks their values. The
+ * first may have begun in the page before. */
+static bool pick_run(leaf_reader *r, place *at, uint32_t first, uint32_t end) {
+    lp_pq_levels *levels = &r->scratch->levels;
+    lp_pq_tally wanted;
+    if (first >= at->next_start && !lp_pq_levels_skip(&at->levels, first - at->next_start, &at->value))
+        return lp_pq_damaged(r->err, LP_PQ_BAD_LEVELS);
+    if (!lp_pq_levels_measure(&at->levels, end - LP_MAX(first, at->next_start), &wanted) ||
+        !lp_pq_levels_read(&at->levels, wanted.numbers, levels))
+        return lp_pq_damaged(r->err, LP_PQ_BAD_LEVELS);
+    uint32_t count = lp_pq_count_values(levels, 0, levels->count);
+    lp_pq_picks_add(&r->scratch->picks, at->value, count);
+    at->value += count;
+    at->next_start = end;
+    return lp_pq_entries_add(r->entries, levels, 0, levels->count, count, r->err);
 }
 
 /* Adds the rows' levels to the entries, and lists their values as picks. Returns where those values go. */
-static lp_value *pick_rows(leaf_reader *r, uint32_t first_row, lp_pq_rows rows, lp_pq_encoding encoding) {
+static lp_value *pick_rows(leaf_reader *r, place at, lp_pq_rows rows, lp_pq_encoding encoding) {
     lp_pq_scratch *s = r->scratch;
-    const lp_pq_levels *levels = &s->page.levels;
     size_t first_slot = r->entries->values.count;
-    uint32_t row = first_row, entry = 0, value = 0;
     s->picks.count = 0;
     for (size_t i = 0, run; i < rows.count; i += run) {
         for (run = 1; i + run < rows.count && rows.items[i + run] == rows.items[i] + run;)
             run++;
-        uint32_t from = advance(levels, entry, rows.items[i] - row),
-                 to = advance(levels, from, (uint32_t)run);
-        uint32_t count = lp_pq_count_values(levels, from, to);
-        value += lp_pq_count_values(levels, entry, from);
-        if (!lp_pq_entries_add(r->entries, levels, from, to, count, r->err))
+        if (!pick_run(r, &at, rows.items[i], rows.items[i] + (uint32_t)run))
             return NULL;
-        lp_pq_picks_add(&s->picks, value, count);
-        value += count;
-        entry = to;
-        row = rows.items[i] + (uint32_t)run;
     }
     for (size_t slot = first_slot; encoding == LP_PQ_RLE_DICTIONARY && slot < r->entries->values.count;
          slot++)
@@ -109,55 +120,65 @@ static lp_pq_window window_on(const leaf_reader *r, const lp_pq_piece *piece) {
 
 static bool pick_from_window(const leaf_reader *r, lp_pq_window *window, lp_value *out) {
     lp_pq_scratch *s = r->scratch;
-    return lp_pq_pick_from_window(window, r->leaf, &s->picks, &s->page.previous, &s->arena, out, r->err);
+    return lp_pq_pick_from_window(window, r->leaf, &s->picks, &s->spare, &s->arena, out, r->err);
 }
 
-static bool load_levels(const leaf_reader *r, lp_pq_window *window, uint32_t row_count) {
-    const lp_pq_piece *piece = window->piece;
-    lp_pq_levels *levels = &r->scratch->page.levels;
-    uint32_t count = piece->format.entry_count;
-    if (lp_pq_is_full(&piece->format, piece->value_count, r->leaf)) {
-        lp_pq_levels_assume_full(levels, r->leaf, count);
-        return true;
-    }
-    lp_view raw;
-    if (!lp_pq_window_load(window, 0, lp_pq_block_at_byte(piece, piece->values_at - 1), 0, piece->values_at,
-                           &raw, r->err))
-        return false;
-    count = r->leaf->max_repetition ? count : LP_MIN(count, row_count);
-    return lp_pq_levels_decode(levels, r->leaf, &piece->format, count, &raw) ||
+static bool open_levels(const leaf_reader *r, const lp_pq_page_format *format, lp_view *raw, place *at) {
+    return lp_pq_levels_open(&at->levels, r->leaf, format, raw, &r->scratch->spare) ||
            lp_pq_damaged(r->err, LP_PQ_BAD_LEVELS);
 }
 
 static bool read_mapped(leaf_reader *r, const lp_pq_piece *piece, lp_pq_rows rows) {
     lp_pq_window window = window_on(r, piece);
-    if (!load_levels(r, &window, rows.items[rows.count - 1] - piece->first_row + 1))
+    place at = {lp_pq_full_levels(r->leaf, piece->format.entry_count), piece->first_row + piece->continues};
+    lp_view raw;
+    if (!lp_pq_is_full(&piece->format, piece->value_count, r->leaf) &&
+        !(lp_pq_window_load(&window, 0, lp_pq_block_at_byte(piece, piece->values_at - 1), 0, piece->values_at,
+                            &raw, r->err) &&
+          open_levels(r, &piece->format, &raw, &at)))
         return false;
-    lp_value *out = pick_rows(r, piece->first_row, rows, piece->format.encoding);
+    lp_value *out = pick_rows(r, at, rows, piece->format.encoding);
     return out && pick_from_window(r, &window, out);
 }
 
-static bool open_page(const leaf_reader *r, const lp_pq_stored_page *stored) {
+/* Decompresses a small page, and gives the start of its levels and the bytes of its values. */
+static bool open_stored(const leaf_reader *r, const lp_pq_stored_page *stored, place *at, lp_view *values) {
     lp_pq_scratch *s = r->scratch;
-    return lp_pq_page_open(&s->page, stored, r->leaf, &s->codecs, &s->space, NULL, r->err);
+    return lp_pq_page_decompress(stored, &s->codecs, &s->space, NULL, values, r->err) &&
+           open_levels(r, &stored->format, values, at);
+}
+
+/* Where all are null, writers may leave out even the header of the values; but then none is picked. */
+static bool pick_from_bytes(const leaf_reader *r, lp_pq_encoding encoding, lp_view bytes, lp_value *out) {
+    lp_pq_scratch *s = r->scratch;
+    lp_pq_values values;
+    if (s->picks.count == 0)
+        return true;
+    return lp_pq_values_start(&values, r->leaf, encoding, bytes, &s->spare)
+               ? lp_pq_pick_from_values(&values, &s->picks, &s->arena, out, r->err)
+               : lp_pq_damaged(r->err, LP_PQ_BAD_VALUES);
 }
 
 /* Reads the rows that a data page holds. `*started` counts the rows that began before it, and then in it. */
 static bool read_stored(leaf_reader *r, const lp_pq_stored_page *stored, uint32_t *started,
                         lp_pq_rows *rest) {
-    lp_pq_scratch *s = r->scratch;
     bool repeats = r->leaf->max_repetition; /* and so only its levels can count its rows */
-    if (repeats && !open_page(r, stored))
+    place at = {.next_start = *started};
+    lp_view values;
+    lp_pq_tally before_start = {0}, all = {.matches = stored->format.entry_count};
+    if (repeats && !open_stored(r, stored, &at, &values))
         return false;
-    uint32_t first_row = *started - (repeats && s->page.continues);
-    *started += repeats ? s->page.row_starts : stored->format.entry_count;
-    lp_pq_rows rows = lp_pq_rows_within(rest, first_row, *started);
+    if (repeats && !(lp_pq_levels_measure(&at.levels, 0, &before_start) &&
+                     lp_pq_levels_measure(&at.levels, UINT32_MAX, &all)))
+        return lp_pq_damaged(r->err, LP_PQ_BAD_LEVELS);
+    *started += all.matches;
+    lp_pq_rows rows = lp_pq_rows_within(rest, at.next_start - (before_start.numbers > 0), *started);
     if (rows.count == 0)
         return true;
-    if (!repeats && !open_page(r, stored))
+    if (!repeats && !open_stored(r, stored, &at, &values))
         return false;
-    lp_value *out = pick_rows(r, first_row, rows, stored->format.encoding);
-    return out && lp_pq_pick_from_page(&s->page, &s->picks, &s->arena, out, r->err);
+    lp_value *out = pick_rows(r, at, rows, stored->format.encoding);
+    return out && pick_from_bytes(r, stored->format.encoding, values, out);
 }
 
 static bool walk_pages(leaf_reader *r, lp_view pages, uint32_t started, lp_pq_rows rows) {
@@ -242,10 +263,10 @@ static bool pick_entries(const leaf_reader *r, uint32_t entry_count, uint32_t *p
 }
 
 static bool pick_from_dictionary(const leaf_reader *r, lp_value *out) {
-    lp_pq_scratch *s = r->scratch;
+    lp_view values;
     if (!r->mapped_dictionary)
-        return open_page(r, &r->stored_dictionary) &&
-               lp_pq_pick_from_page(&s->page, &s->picks, &s->arena, out, r->err);
+        return open_stored(r, &r->stored_dictionary, &(place){0}, &values) &&
+               pick_from_bytes(r, LP_PQ_PLAIN, values, out);
     lp_pq_window window = window_on(r, r->mapped_dictionary);
     return pick_from_window(r, &window, out);
 }
