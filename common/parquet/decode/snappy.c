@@ -4,6 +4,7 @@ enum { LITERAL, COPY_1, COPY_2, COPY_4 };
 
 /* The quick loop reads a tag and 65 bytes after it without looking where the input ends. */
 #define INPUT_MARGIN 66
+#define LOOKAHEAD 1024
 
 static inline void move16(uint8_t *to, const uint8_t *from) {
     uint8_t held[16];
@@ -91,29 +92,47 @@ typedef struct {
     MEANINGS_16(tag) MEANINGS_16((tag) + 16) MEANINGS_16((tag) + 32) MEANINGS_16((tag) + 48)
 static const meaning MEANINGS[256] = {MEANINGS_64(0) MEANINGS_64(64) MEANINGS_64(128) MEANINGS_64(192)};
 
-/* Picks by a tag's kind. The empty statement hides the operands from the compiler, which then uses a
- * conditional move where it would have merged several of these into one branch. */
-static inline uintptr_t by_kind(size_t kind, uintptr_t for_literal, uintptr_t for_copy) {
-    __asm__("" : "+r"(kind) : "r"(for_literal), "r"(for_copy));
-    return kind == LITERAL ? for_literal : for_copy;
+/* The decoder's speed is set by how soon each element leads to the next. So for some input ahead, vector
+ * instructions work out the length that an element would have if it started at each byte. That leaves one
+ * load and one addition between elements. */
+typedef struct {
+    const uint8_t *start, *end; /* in the input */
+    uint8_t steps[LOOKAHEAD];
+} lookahead;
+
+typedef uint8_t byte_vector __attribute__((vector_size(16)));
+
+static void look_ahead(lookahead *ahead, lp_view input) {
+    size_t len = LP_MIN(input.len - INPUT_MARGIN, LOOKAHEAD);
+    ahead->start = input.data;
+    ahead->end = input.data + len;
+    for (size_t i = 0; i < len; i += sizeof(byte_vector)) {
+        byte_vector tags;
+        memcpy(&tags, input.data + i, sizeof tags);
+        byte_vector kinds = tags & 3, steps = 1 + kinds + ((byte_vector)(kinds == 0) & (1 + (tags >> 2)));
+        memcpy(ahead->steps + i, &steps, sizeof steps);
+    }
 }
 
-/* Decodes common elements, and returns at one that needs care: a long literal, a far copy, or a copy that
- * reaches further back than any so far. That last test is also the bounds check. The speed is set by how soon
- * each tag leads to the next, so the next is loaded for both kinds of element before the kind is known. */
-static void decode_quickly(lp_snappy *s, size_t stop) {
-    const uint8_t *in = s->rest.data, *in_limit = in + s->rest.len - INPUT_MARGIN;
+/* The empty statement hides the operands from the compiler, which then uses a conditional move. */
+static inline const uint8_t *source_of(size_t offset, const uint8_t *literal, const uint8_t *copied) {
+    __asm__("" : "+r"(offset) : "r"(literal), "r"(copied));
+    return offset ? copied : literal;
+}
+
+/* Decodes common elements as far as the lookahead goes. False at one that needs care: a long literal, a far
+ * copy, or a copy that reaches further back than any so far. That last test is also the bounds check. */
+static bool decode_quickly(lp_snappy *s, const lookahead *ahead, size_t stop) {
+    const uint8_t *in = s->rest.data, *in_limit = ahead->end, *step = ahead->steps + (in - ahead->start);
     uint8_t *out = s->out + s->produced;
     const uint8_t *out_limit = s->out + stop, *floor = s->out + s->reach;
-    for (size_t tag = *in; in < in_limit && out < out_limit;) {
-        const meaning *m = &MEANINGS[tag];
+    for (; in < in_limit && out < out_limit; in += *step, step += *step) {
+        const meaning *m = &MEANINGS[*in];
         size_t len = m->len, offset = (lp_load_u32(in + 1) & m->offset_mask) | (size_t)m->offset_high;
-        size_t kind = KIND(tag);
         if (offset > (size_t)(out - floor))
             break;
         if (__builtin_expect(offset >= m->least_offset, 1)) {
-            const uint8_t *from =
-                (const uint8_t *)by_kind(kind, (uintptr_t)(in + 1), (uintptr_t)(out - offset));
+            const uint8_t *from = source_of(offset, in + 1, out - offset);
             move16(out, from);
             if (len > 16) {
                 move16(out + 16, from + 16);
@@ -126,20 +145,21 @@ static void decode_quickly(lp_snappy *s, size_t stop) {
             break;
         }
         out += len;
-        const uint8_t *after_literal = in + 2 + tag / 4, *after_copy = in + 1 + kind;
-        tag = by_kind(kind, *after_literal, *after_copy);
-        in = (const uint8_t *)by_kind(kind, (uintptr_t)after_literal, (uintptr_t)after_copy);
     }
     s->rest = lp_view_from(s->rest, (size_t)(in - s->rest.data));
     s->produced = (size_t)(out - s->out);
+    return in >= in_limit || out >= out_limit;
 }
 
 bool lp_snappy_decode(lp_snappy *stream, size_t stop) {
+    lookahead ahead;
+    ahead.end = stream->rest.data;
     stream->reach = stream->produced;
     while (stream->produced < stop) {
-        if (!stream->literal && stream->rest.len > INPUT_MARGIN)
-            decode_quickly(stream, stop);
-        if (stream->produced < stop && !decode_carefully(stream, stop))
+        bool is_quick = !stream->literal && stream->rest.len > INPUT_MARGIN;
+        if (is_quick && stream->rest.data >= ahead.end)
+            look_ahead(&ahead, stream->rest);
+        if (!(is_quick && decode_quickly(stream, &ahead, stop)) && !decode_carefully(stream, stop))
             return false;
     }
     return true;
