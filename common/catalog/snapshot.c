@@ -5,6 +5,8 @@
 #include <assert.h>
 
 #define PROBES_AT_ONCE 32
+/* A map up to this size is fetched with its directory, which saves a round for the group maps. */
+#define WHOLE_MAP_BYTES (32 << 10)
 
 const lp_snapshot *lp_snapshot_retain(const lp_snapshot *snapshot) {
     lp_version_of(snapshot)->references++;
@@ -59,8 +61,12 @@ lp_readiness lp_file_map(lp_reader *reader, const lp_file *file, uint64_t offset
         return LP_FAILED;
     }
     *out = (lp_view){0};
-    return length ? lp_reader_get(reader, file->map_blob, file->map.offset + offset, length, out, err)
-                  : LP_READY;
+    lp_readiness got =
+        length ? lp_reader_get(reader, file->map_blob, file->map.offset + offset, length, out, err)
+               : LP_READY;
+    if (got == LP_PENDING && file->map.size <= WHOLE_MAP_BYTES)
+        lp_reader_expect(reader, file->map_blob, file->map.offset, file->map.size);
+    return got;
 }
 
 static void add_file(lp_totals *totals, const lp_file *file, uint64_t hidden_rows) {

@@ -93,6 +93,7 @@ static lp_readiness make_cursor(lp_ask *ask, lp_reader *reader, lp_arena *arena,
 }
 
 bool lp_ask_consult_index(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_arena *arena) {
+    reader->cache = caches.maps;
     lp_error err;
     lp_readiness readiness = LP_READY;
     if (ask->state == LP_ASK_CHECKING)

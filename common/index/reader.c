@@ -9,10 +9,15 @@ typedef struct {
     uint64_t seed, page;
 } page_key;
 
+typedef struct {
+    const uint8_t *contents;
+    bool is_offered; /* to the cache */
+} fetched_page;
+
 struct lp_fetched {
     lp_intern keys; /* of page_key; they number `pages` */
-    LP_VEC(const uint8_t *) pages;
-    LP_VEC(uint8_t *) rooms;
+    LP_VEC(fetched_page) pages;
+    LP_VEC(const void *) items; /* rooms, and pages from the cache */
 };
 
 void lp_reader_clear(lp_reader *reader) {
@@ -21,9 +26,9 @@ void lp_reader_clear(lp_reader *reader) {
     struct lp_fetched *fetched = reader->fetched;
     if (!fetched)
         return;
-    LP_EACH (room, &fetched->rooms)
-        free(*room);
-    LP_VEC_FREE(&fetched->rooms);
+    LP_EACH (item, &fetched->items)
+        lp_item_release(*item);
+    LP_VEC_FREE(&fetched->items);
     LP_VEC_FREE(&fetched->pages);
     lp_intern_free(&fetched->keys);
     free(fetched);
@@ -31,15 +36,60 @@ void lp_reader_clear(lp_reader *reader) {
     reader->fetched_bytes = 0;
 }
 
-static const uint8_t *page_at_hand(const lp_reader *reader, const lp_blob *blob, uint64_t page) {
-    const uint8_t *resident = lp_blob_resident_page(blob, page);
-    if (resident || !reader->fetched)
-        return resident;
-    page_key key = {blob->seed, page};
+static void hold_item(lp_reader *reader, const void *item) {
+    if (!reader->fetched)
+        reader->fetched = LP_NEW(struct lp_fetched);
+    LP_PUSH(&reader->fetched->items, item);
+    reader->fetched_bytes += lp_item_size(item);
+}
+
+static void add_page(struct lp_fetched *fetched, page_key key, fetched_page page) {
+    if (lp_intern_add(&fetched->keys, (lp_view){(const uint8_t *)&key, sizeof key}) == fetched->pages.count)
+        LP_PUSH(&fetched->pages, page);
+}
+
+static fetched_page *find_page(const struct lp_fetched *fetched, page_key key) {
     uint32_t number;
-    return lp_intern_find(&reader->fetched->keys, (lp_view){(const uint8_t *)&key, sizeof key}, &number)
-               ? reader->fetched->pages.items[number]
+    return fetched && lp_intern_find(&fetched->keys, (lp_view){(const uint8_t *)&key, sizeof key}, &number)
+               ? &fetched->pages.items[number]
                : NULL;
+}
+
+static lp_cache_key cache_key_of(const lp_blob *blob, uint64_t page) {
+    return (lp_cache_key){{blob->seed, blob->ref.number, page}};
+}
+
+static const uint8_t *recall_page(lp_reader *reader, const lp_blob *blob, uint64_t page) {
+    lp_cache_key key = cache_key_of(blob, page);
+    const uint8_t *item = lp_cache_get(reader->cache, &key);
+    if (item) {
+        hold_item(reader, item);
+        add_page(reader->fetched, (page_key){blob->seed, page}, (fetched_page){item, true});
+    }
+    return item;
+}
+
+static void offer_page(lp_cache *cache, const lp_blob *blob, uint64_t page, fetched_page *fetched) {
+    lp_cache_key key = cache_key_of(blob, page);
+    size_t length = lp_blob_stored_length(blob, (lp_pages){page, 1});
+    void *item = memcpy(lp_item_new(length, NULL), fetched->contents, length);
+    lp_cache_put(cache, &key, item, 0);
+    lp_item_release(item);
+    fetched->is_offered = true;
+}
+
+/* A fetch brings a whole bucket, of which a key needs two or three pages. Only those that are read are
+ * cached. */
+static const uint8_t *page_to_read(lp_reader *reader, const lp_blob *blob, uint64_t page) {
+    const uint8_t *resident = lp_blob_resident_page(blob, page);
+    if (resident)
+        return resident;
+    fetched_page *fetched = find_page(reader->fetched, (page_key){blob->seed, page});
+    if (!fetched)
+        return recall_page(reader, blob, page);
+    if (reader->cache && !fetched->is_offered)
+        offer_page(reader->cache, blob, page, fetched);
+    return fetched->contents;
 }
 
 static void want_page(lp_reader *reader, const lp_blob *blob, uint64_t page) {
@@ -55,7 +105,7 @@ static void want_page(lp_reader *reader, const lp_blob *blob, uint64_t page) {
 static bool want_missing(lp_reader *reader, const lp_blob *blob, lp_pages pages) {
     bool missing = false;
     for (uint64_t page = pages.first; page < pages.first + pages.count; page++)
-        if (!page_at_hand(reader, blob, page)) {
+        if (!page_to_read(reader, blob, page)) {
             want_page(reader, blob, page);
             missing = true;
         }
@@ -63,8 +113,12 @@ static bool want_missing(lp_reader *reader, const lp_blob *blob, lp_pages pages)
 }
 
 void lp_reader_expect(lp_reader *reader, const lp_blob *blob, uint64_t offset, uint64_t length) {
-    if (!reader->source && length && offset < blob->ref.size)
-        want_missing(reader, blob, lp_pages_over(offset, LP_MIN(length, blob->ref.size - offset)));
+    if (reader->source || !length || offset >= blob->ref.size)
+        return;
+    lp_pages pages = lp_pages_over(offset, LP_MIN(length, blob->ref.size - offset));
+    for (uint64_t page = pages.first; page < pages.first + pages.count; page++)
+        if (!lp_blob_resident_page(blob, page) && !find_page(reader->fetched, (page_key){blob->seed, page}))
+            want_page(reader, blob, page);
 }
 
 static lp_readiness gather(lp_reader *reader, const lp_blob *blob, uint64_t offset, uint64_t length,
@@ -75,7 +129,7 @@ static lp_readiness gather(lp_reader *reader, const lp_blob *blob, uint64_t offs
     memset(copy + length, 0, SLACK_BYTES);
     for (uint64_t done = 0; done < length;) {
         uint64_t page = (offset + done) / LP_PAGE_CONTENTS, within = (offset + done) % LP_PAGE_CONTENTS;
-        const uint8_t *contents = page_at_hand(reader, blob, page);
+        const uint8_t *contents = page_to_read(reader, blob, page);
         if (!contents && !(contents = reader->source(reader, blob, page, err)))
             return LP_FAILED;
         size_t piece = LP_MIN(length - done, LP_PAGE_CONTENTS - within);
@@ -100,7 +154,7 @@ lp_readiness lp_reader_get(lp_reader *reader, const lp_blob *blob, uint64_t offs
     /* Bytes within one page need no copy: its checksum is their slack. */
     uint64_t within = offset % LP_PAGE_CONTENTS;
     const uint8_t *contents =
-        within + length <= LP_PAGE_CONTENTS ? page_at_hand(reader, blob, offset / LP_PAGE_CONTENTS) : NULL;
+        within + length <= LP_PAGE_CONTENTS ? page_to_read(reader, blob, offset / LP_PAGE_CONTENTS) : NULL;
     if (!contents)
         return gather(reader, blob, offset, length, out, err);
     *out = (lp_view){contents + within, length};
@@ -135,23 +189,16 @@ uint8_t *lp_reader_room(lp_reader *reader, lp_want want, lp_error *err) {
                      lp_size_text(LP_MAX_FETCHED_BYTES).text);
         return NULL;
     }
-    if (!reader->fetched)
-        reader->fetched = LP_NEW(struct lp_fetched);
-    uint8_t *room = lp_alloc(length);
-    LP_PUSH(&reader->fetched->rooms, room);
-    reader->fetched_bytes += length;
+    uint8_t *room = lp_item_new(length, NULL);
+    hold_item(reader, room);
     return room;
 }
 
 bool lp_reader_supply(lp_reader *reader, lp_want want, const uint8_t *stored, lp_error *err) {
     if (!lp_blob_check(want.blob, want.pages, stored, err))
         return false;
-    struct lp_fetched *fetched = reader->fetched;
-    for (uint64_t i = 0; i < want.pages.count; i++) {
-        page_key key = {want.blob->seed, want.pages.first + i};
-        if (lp_intern_add(&fetched->keys, (lp_view){(const uint8_t *)&key, sizeof key}) ==
-            fetched->pages.count)
-            LP_PUSH(&fetched->pages, stored + i * LP_PAGE_BYTES);
-    }
+    for (uint64_t i = 0; i < want.pages.count; i++)
+        add_page(reader->fetched, (page_key){want.blob->seed, want.pages.first + i},
+                 (fetched_page){stored + i * LP_PAGE_BYTES});
     return true;
 }

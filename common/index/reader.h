@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/base/arena.h"
+#include "common/base/cache.h"
 #include "common/base/memory.h"
 #include "common/index/blob.h"
 
@@ -23,9 +24,10 @@ typedef struct lp_reader lp_reader;
 /* Gives the checked contents of one page, valid until its next call. */
 typedef const uint8_t *lp_page_source(lp_reader *reader, const lp_blob *blob, uint64_t page, lp_error *err);
 
-/* Start one as `(lp_reader){.arena = arena}`. It takes heap memory only once something is pending. */
+/* Start one as `(lp_reader){.arena = arena}`. It takes heap memory only for pages that are not resident. */
 struct lp_reader {
     lp_arena *arena; /* results go here; it may be reset or replaced between calls */
+    lp_cache *cache; /* or NULL; keeps the fetched pages that it reads, for later readers */
     uint64_t fetched_bytes;
 
     lp_page_source *source; /* set in a blocking reader, which is never pending */

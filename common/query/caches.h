@@ -8,7 +8,7 @@
 /* Either may be NULL. */
 typedef struct {
     lp_cache *data; /* dictionary spans as they were read, and slices: one column of one entry, decoded */
-    lp_cache *maps; /* unpacked directories and row group maps */
+    lp_cache *maps; /* unpacked directories and row group maps, and the index's fetched pages */
 } lp_caches;
 
 lp_cache_key lp_span_key(const lp_file *file, const lp_pq_span *span);

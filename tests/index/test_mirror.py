@@ -73,6 +73,18 @@ def test_what_does_not_fit_the_budget_is_read_from_the_store(table, tmp_path):
         assert 0 < sum(path.stat().st_size for path in copies(tmp_path)) <= 300 << 10
 
 
+def test_fetched_pages_are_kept_within_the_map_cache(table, tmp_path):
+    with table.serve(tmp_path, "--mirror-size", "1", "--map-cache", "200k") as server:
+        [hot] = table.some_keys(1)
+        for key in table.some_keys(200):
+            assert walk(server, key=key) == table.rows_of[key]
+        assert 100 << 10 < server.metric("lakepoint_map_cache_bytes") <= 200 << 10
+        for _ in range(5):
+            before = store_reads(server)
+            assert walk(server, key=hot) == table.rows_of[hot]
+        assert store_reads(server) == before
+
+
 def test_a_mirror_that_cannot_be_written_is_reported_and_retried(table, tmp_path):
     (tmp_path / "mirror").write_text("in the way")
     with table.serve(tmp_path) as server:

@@ -99,6 +99,16 @@ def test_each_maps_a_quarter_and_asks_its_peers_for_the_rest(table, cluster):
     assert mirrored < 1.05 * shards[0].metric("lakepoint_index_bytes")
 
 
+def test_a_key_of_another_shard_is_fetched_once(table, cluster):
+    shard, keys = cluster.shards[0], table.some_keys(30)
+
+    def fetches_so_far():
+        assert [walk(shard, key=key) for key in keys] == [table.rows_of[key] for key in keys]
+        return shard.metric("lakepoint_index_peer_reads_total") + store_reads(shard)
+
+    assert 0 < fetches_so_far() == fetches_so_far()
+
+
 def test_every_kind_of_query_works_from_any_shard(table, cluster):
     shards = list(cluster.shards.values())
     for group in range(4):
