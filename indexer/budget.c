@@ -6,6 +6,9 @@
 /* A thread that works on a remote store spends most of its time waiting. */
 enum { REMOTE_THREADS_A_CORE = 4 };
 
+/* 64 requests of 30 ms each are about 2,000 a second, which is well within what S3 allows one prefix. */
+enum { REMOTE_REQUESTS = 64, REQUESTS_A_THREAD = 8, REQUEST_MEMORY = 4 << 20 };
+
 enum { PROGRAM_BYTES = 24 << 20 };
 
 bool lp_budget_check(const lp_budget *budget, lp_error *err) {
@@ -24,4 +27,11 @@ unsigned lp_budget_threads(const lp_budget *budget, const lp_store *store, uint6
     uint64_t a_core = lp_store_kind_of(store) == LP_STORE_LOCAL ? 1 : REMOTE_THREADS_A_CORE;
     uint64_t wanted = budget->threads ? budget->threads : a_core * lp_core_count();
     return (unsigned)LP_MAX(1, LP_MIN(wanted, budget->memory / thread_memory));
+}
+
+unsigned lp_budget_requests(const lp_budget *budget, const lp_store *store) {
+    if (lp_store_kind_of(store) == LP_STORE_LOCAL)
+        return lp_budget_threads(budget, store, REQUEST_MEMORY);
+    uint64_t wanted = budget->threads ? budget->threads * REQUESTS_A_THREAD : REMOTE_REQUESTS;
+    return (unsigned)LP_MIN(LP_MIN(wanted, REMOTE_REQUESTS), budget->memory / REQUEST_MEMORY);
 }

@@ -27,6 +27,7 @@ sources += files(
   'run/settings.c',
   'run/split.c',
   'scan/findings.c',
+  'scan/gate.c',
   'scan/grouping.c',
   'scan/lake_scan.c',
   'scan/slice.c',

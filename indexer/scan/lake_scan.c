@@ -1,6 +1,9 @@
-/* A task is one slice of a file: a large file has several, so that it keeps every thread busy. Whichever
- * slice ends last puts the file's map together. Each thread has an equal allowance of memory; one that meets
- * a row group too large for that borrows the others' allowances, and they wait. */
+/* A task is one slice of a file: a large file has several, so that it keeps every worker busy. Whichever
+ * slice ends last puts the file's map together. Each worker has an equal allowance of memory; one that meets
+ * a row group too large for that borrows the others' allowances, and they wait.
+ *
+ * On a remote store there are more threads than workers. A thread fetches a small file whole before it waits
+ * for a worker, so that workers do not wait for the store. */
 #include "indexer/scan/lake_scan.h"
 
 #include "common/base/log.h"
@@ -8,16 +11,21 @@
 #include "common/base/text.h"
 #include "common/parquet/stored.h"
 #include "indexer/progress.h"
+#include "indexer/scan/gate.h"
 #include "indexer/scan/slice.h"
 
 #include <pthread.h>
 
 enum {
-    THREAD_MEMORY = 128 << 20,
+    WORKER_MEMORY = 128 << 20,
+    MOST_FETCHED_FILE_BYTES = 8 << 20,
     LEAST_SLICE_BYTES = 4 << 20,
     MOST_SLICE_BYTES = 256 << 20,
-    SLICES_A_THREAD = 8
+    SLICES_A_WORKER = 8
 };
+
+/* Of the budget, for files that are fetched whole. No part is being uploaded yet, which leaves this room. */
+#define FETCH_MEMORY_SHARE 0.1
 
 typedef struct {
     uint32_t ordinal, number, count;
@@ -28,6 +36,7 @@ typedef struct {
 typedef struct {
     struct scanning *scanning;
     unsigned number;
+    atomic_bool busy;
     uint32_t ordinal; /* of the file that it is reading */
     lp_slicer slicer;
     lp_arena arena;
@@ -39,15 +48,13 @@ typedef struct scanning {
     lp_inputs inputs;
     LP_VEC(slice_task) tasks;
     worker *workers;
+    lp_gate idle_workers, memory, fetch_memory;
+    uint64_t allowance; /* of `memory`, for each worker */
+    atomic_bool failed, warned;
     lp_progress_bar bar;
 
     pthread_mutex_t results_lock;
     lp_findings *total;
-
-    pthread_mutex_t memory_lock;
-    pthread_cond_t memory_freed;
-    uint64_t memory, free_memory, allowance;
-    atomic_bool warned;
 } scanning;
 
 bool lp_fail_in_file(lp_error *err, const lp_store *store, const char *name) {
@@ -82,27 +89,35 @@ uint64_t lp_map_digest(lp_view directory, lp_view group_maps) {
     return digest;
 }
 
-unsigned lp_lake_scan_threads(const lp_lake_scan *scan) {
-    return lp_budget_threads(&scan->budget, scan->store, THREAD_MEMORY);
+unsigned lp_lake_scan_workers(const lp_lake_scan *scan) {
+    return lp_budget_threads(&scan->budget, scan->store, WORKER_MEMORY);
 }
 
+static worker *take_worker(scanning *all) {
+    lp_gate_take(&all->idle_workers, 1);
+    unsigned number = 0;
+    while (atomic_exchange(&all->workers[number].busy, true))
+        number = (number + 1) % all->idle_workers.total;
+    return &all->workers[number];
+}
+
+static void return_worker(scanning *all, worker *self) {
+    self->busy = false;
+    lp_gate_give(&all->idle_workers, 1);
+}
+
+/* A worker keeps its buffers from task to task, unless others may need the memory. */
 static void take_memory(scanning *all, worker *self, uint64_t bytes) {
-    pthread_mutex_lock(&all->memory_lock);
-    while (all->free_memory < bytes) {
-        lp_slicer_free(&self->slicer);
-        pthread_cond_wait(&all->memory_freed, &all->memory_lock);
-    }
-    all->free_memory -= bytes;
-    pthread_mutex_unlock(&all->memory_lock);
+    if (lp_gate_take_at_once(&all->memory, bytes))
+        return;
+    lp_slicer_free(&self->slicer);
+    lp_gate_take(&all->memory, bytes);
 }
 
 static void return_memory(scanning *all, worker *self, uint64_t bytes) {
     if (bytes > all->allowance)
         lp_slicer_free(&self->slicer);
-    pthread_mutex_lock(&all->memory_lock);
-    all->free_memory += bytes;
-    pthread_cond_broadcast(&all->memory_freed);
-    pthread_mutex_unlock(&all->memory_lock);
+    lp_gate_give(&all->memory, bytes);
 }
 
 static bool pass_entry(void *context, uint32_t path, lp_view key, const lp_entry_draft *draft,
@@ -123,9 +138,9 @@ static bool scan_open_file(scanning *all, worker *self, lp_slice *slice, lp_slic
     if (slice->file->rows != slice->record->rows)
         return lp_fail(err, LP_E_STALE_INDEX, "its number of rows has changed");
     lp_arena_reset(&self->arena);
-    if (!lp_slice_prepare(slice, all->allowance, &self->arena, err))
+    if (!lp_slice_prepare(slice, all->allowance, all->memory.total, &self->arena, err))
         return false;
-    uint64_t memory = LP_MIN(LP_MAX(slice->memory, all->allowance), all->memory);
+    uint64_t memory = LP_MAX(slice->memory, all->allowance);
     take_memory(all, self, memory);
     bool ok = lp_slice_scan(&self->slicer, slice, out, err);
     return_memory(all, self, memory);
@@ -137,10 +152,17 @@ static bool scan_open_file(scanning *all, worker *self, lp_slice *slice, lp_slic
     return ok;
 }
 
-static bool scan_slice(scanning *all, worker *self, const slice_task *task, lp_error *err) {
-    const lp_file *record = &all->scan->files.files[task->ordinal];
+static const lp_file *record_of(const scanning *all, const slice_task *task) {
+    return &all->scan->files.files[task->ordinal];
+}
+
+/* `bytes` is the whole file, or NULL to read from the store. */
+static bool scan_slice(scanning *all, worker *self, const slice_task *task, const lp_view *bytes,
+                       lp_error *err) {
+    const lp_file *record = record_of(all, task);
     lp_range object = {.name = record->name, .etag = record->etag, .version = record->version};
-    lp_pq_file *file = lp_pq_open_stored(all->scan->store, object, record->size, err);
+    lp_pq_file *file = bytes ? lp_pq_open(lp_pq_source_of(bytes), err)
+                             : lp_pq_open_stored(all->scan->store, object, record->size, err);
     lp_row_set deleted = {0};
     lp_slice slice = {&all->inputs, record, file, &deleted, task->number, task->count, pass_entry, self};
     self->ordinal = task->ordinal;
@@ -148,6 +170,31 @@ static bool scan_slice(scanning *all, worker *self, const slice_task *task, lp_e
               scan_open_file(all, self, &slice, task->result, err);
     free(deleted.words);
     lp_pq_close(file);
+    return ok;
+}
+
+/* After a failure, the tasks that were waiting do nothing. */
+static bool scan_in_turn(scanning *all, const slice_task *task, const lp_view *bytes, lp_error *err) {
+    worker *self = take_worker(all);
+    bool ok = all->failed || scan_slice(all, self, task, bytes, err);
+    return_worker(all, self);
+    return ok;
+}
+
+static bool is_worth_fetching(const scanning *all, const slice_task *task) {
+    uint64_t most = LP_MIN(all->fetch_memory.total / all->idle_workers.total, MOST_FETCHED_FILE_BYTES);
+    return task->count == 1 && record_of(all, task)->size <= most &&
+           lp_store_kind_of(all->scan->store) != LP_STORE_LOCAL;
+}
+
+static bool fetch_and_scan(scanning *all, const slice_task *task, lp_error *err) {
+    const lp_file *record = record_of(all, task);
+    lp_gate_take(&all->fetch_memory, record->size);
+    lp_range whole = {record->name, record->etag, record->version, 0, record->size, lp_alloc(record->size)};
+    bool ok = lp_store_read(all->scan->store, &whole, NULL, err) &&
+              scan_in_turn(all, task, &(lp_view){whole.into, whole.length}, err);
+    free(whole.into);
+    lp_gate_give(&all->fetch_memory, record->size);
     return ok;
 }
 
@@ -180,19 +227,22 @@ static bool finish_file(scanning *all, slice_task *first, lp_error *err) {
     return ok;
 }
 
-static bool run_task(void *context, size_t number, unsigned worker_number, lp_error *err) {
+static bool run_task(void *context, size_t number, unsigned thread, lp_error *err) {
+    (void)thread;
     scanning *all = context;
     slice_task *task = &all->tasks.items[number], *first = task - task->number;
-    const lp_file *record = &all->scan->files.files[task->ordinal];
+    const lp_file *record = record_of(all, task);
     task->result = LP_NEW(lp_slice_result);
     task->result->findings = LP_NO_FINDINGS;
-    bool ok = scan_slice(all, &all->workers[worker_number], task, err);
+    bool ok =
+        is_worth_fetching(all, task) ? fetch_and_scan(all, task, err) : scan_in_turn(all, task, NULL, err);
     if (!ok && err->code == LP_E_STALE_INDEX && all->scan->bears_loss) {
         task->result->findings.lost_files = 1;
         ok = true;
     }
     pthread_mutex_lock(&all->results_lock);
-    ok = ok && (--first->unfinished || finish_file(all, first, err));
+    ok = ok && (all->failed || --first->unfinished || finish_file(all, first, err));
+    all->failed |= !ok;
     pthread_mutex_unlock(&all->results_lock);
     lp_progress_add(&all->bar, record->size / task->count);
     return ok || lp_fail_in_file(err, all->scan->store, record->name);
@@ -205,10 +255,10 @@ static uint64_t live_bytes(const lp_segment *files) {
     return bytes;
 }
 
-static void make_tasks(scanning *all, uint64_t bytes, unsigned threads) {
+static void make_tasks(scanning *all, uint64_t bytes, unsigned workers) {
     const lp_segment *files = &all->scan->files;
     uint64_t slice_bytes =
-        LP_MIN(LP_MAX(bytes / threads / SLICES_A_THREAD, LEAST_SLICE_BYTES), MOST_SLICE_BYTES);
+        LP_MIN(LP_MAX(bytes / workers / SLICES_A_WORKER, LEAST_SLICE_BYTES), MOST_SLICE_BYTES);
     for (uint32_t i = 0; i < files->file_count; i++) {
         uint32_t count =
             lp_segment_is_live(files, i) ? (uint32_t)(files->files[i].size / slice_bytes + 1) : 0;
@@ -218,36 +268,39 @@ static void make_tasks(scanning *all, uint64_t bytes, unsigned threads) {
     }
 }
 
+static void free_scanning(scanning *all) {
+    for (unsigned i = 0; i < all->idle_workers.total; i++) {
+        lp_slicer_free(&all->workers[i].slicer);
+        lp_arena_free(&all->workers[i].arena);
+    }
+    LP_EACH (task, &all->tasks)
+        free_result(task);
+    free(all->tasks.items);
+}
+
 bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *total, lp_error *err) {
-    unsigned threads = lp_lake_scan_threads(scan);
+    unsigned workers = lp_lake_scan_workers(scan);
+    unsigned threads = LP_MAX(workers, lp_budget_requests(&scan->budget, scan->store));
     uint64_t memory = lp_budget_share(&scan->budget, LP_SCAN_MEMORY_SHARE);
     lp_arena arena = {0};
     scanning all = {.scan = scan,
                     .sinks = sinks,
-                    .workers = LP_ARENA_NEW(&arena, worker, threads),
+                    .workers = LP_ARENA_NEW(&arena, worker, workers),
+                    .idle_workers = lp_gate_of(workers),
+                    .memory = lp_gate_of(memory),
+                    .fetch_memory = lp_gate_of(lp_budget_share(&scan->budget, FETCH_MEMORY_SHARE)),
+                    .allowance = memory / workers,
                     .results_lock = PTHREAD_MUTEX_INITIALIZER,
-                    .total = total,
-                    .memory_lock = PTHREAD_MUTEX_INITIALIZER,
-                    .memory_freed = PTHREAD_COND_INITIALIZER,
-                    .memory = memory,
-                    .free_memory = memory,
-                    .allowance = memory / threads};
-    for (unsigned i = 0; i < threads; i++)
+                    .total = total};
+    for (unsigned i = 0; i < workers; i++)
         all.workers[i] = (worker){.scanning = &all, .number = i};
     uint64_t bytes = live_bytes(&scan->files);
-    make_tasks(&all, bytes, threads);
+    make_tasks(&all, bytes, workers);
     lp_progress_start(&all.bar, scan->label, bytes);
     bool ok = lp_inputs_for(scan->table, scan->forgotten, scan->paths, &arena, &all.inputs, err) &&
               lp_parallel(all.tasks.count, threads, run_task, &all, err);
     lp_progress_end(&all.bar);
-
-    for (unsigned i = 0; i < threads; i++) {
-        lp_slicer_free(&all.workers[i].slicer);
-        lp_arena_free(&all.workers[i].arena);
-    }
-    LP_EACH (task, &all.tasks)
-        free_result(task);
-    free(all.tasks.items);
+    free_scanning(&all);
     lp_arena_free(&arena);
     return ok;
 }

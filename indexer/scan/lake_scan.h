@@ -18,7 +18,7 @@ typedef struct {
 } lp_lake_scan;
 
 typedef struct {
-    /* From many threads. `worker` is below lp_lake_scan_threads, and no two calls at once share one. */
+    /* From many threads. `worker` is below lp_lake_scan_workers, and no two calls at once share one. */
     bool (*entry)(void *context, unsigned worker, uint32_t path, uint32_t ordinal, lp_view key,
                   const lp_entry_draft *draft, lp_error *err);
     /* One call at a time, after the file's last entry. A lost file has no map, and may have given entries. */
@@ -30,7 +30,7 @@ typedef struct {
 /* The scan keeps to this share of the budget's memory, and leaves the rest to its sinks. */
 #define LP_SCAN_MEMORY_SHARE 0.45
 
-unsigned lp_lake_scan_threads(const lp_lake_scan *scan);
+unsigned lp_lake_scan_workers(const lp_lake_scan *scan);
 /* Adds every file's findings to `total`. Errors name the file. */
 bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *total, lp_error *err);
 

@@ -70,7 +70,7 @@ static chunk_bytes selected_bytes(const lp_slice *slice, const lp_pq_group *grou
     return bytes;
 }
 
-static void choose_windows(lp_slice *slice, uint64_t allowance) {
+static void choose_windows(lp_slice *slice, uint64_t allowance, uint64_t most) {
     const lp_pq_selection *selection = &slice->selection;
     uint64_t whole = 0, windowed = 0, window_bytes = LP_MIN(allowance / 4, MOST_WINDOW_BYTES);
     for (uint32_t i = selection->first_group; i < selection->first_group + selection->group_count; i++) {
@@ -84,19 +84,21 @@ static void choose_windows(lp_slice *slice, uint64_t allowance) {
         whole = LP_MAX(whole, decoded + selected.raw + (uint64_t)group->rows * LP_CUTTER_ROW_BYTES);
         windowed = LP_MAX(windowed, mapped + selected.in_hand + WINDOW_COPIES * window_bytes);
     }
-    bool fits = whole <= LP_MAX(allowance, windowed);
+    /* Windows take twice the reads and the time, and give a key more entries, so they must halve the memory.
+     */
+    bool fits = whole <= LP_MAX(LP_MAX(allowance, windowed), LP_MIN(2 * windowed, most));
     slice->memory = fits ? whole : windowed;
     slice->window_bytes = fits ? 0 : window_bytes;
 }
 
-bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, lp_arena *arena, lp_error *err) {
+bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, uint64_t most, lp_arena *arena, lp_error *err) {
     uint64_t groups = slice->file->group_count;
     uint32_t first = (uint32_t)(groups * slice->number / slice->count);
     uint32_t end = (uint32_t)(groups * (slice->number + 1) / slice->count);
     slice->selection = (lp_pq_selection){.first_group = first, .group_count = end - first};
     if (!bind_inputs(slice, arena, err))
         return false;
-    choose_windows(slice, allowance);
+    choose_windows(slice, allowance, most);
     return true;
 }
 

@@ -32,9 +32,9 @@ typedef struct {
     lp_cells *cells;
 } lp_slice;
 
-/* Ties the inputs to the file's columns, and chooses windows that keep within `allowance` as far as can be.
- */
-bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, lp_arena *arena, lp_error *err);
+/* Ties the inputs to the file's columns, and chooses windows. It aims at `allowance` bytes, and passes `most`
+ * only where no window is small enough. */
+bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, uint64_t most, lp_arena *arena, lp_error *err);
 
 /* A file's directory is its slices' laid end to end, and so are its group maps. */
 typedef struct {

@@ -73,12 +73,16 @@ static bool check_map(void *context, uint32_t ordinal, const lp_findings *findin
                "its bytes are not those that were indexed, though its ETag is; restore it or write it again");
 }
 
+/* One part to write. */
 typedef struct {
     builder *build;
-    lp_fragment_spec fragment;
     const lp_sorter *sorter;
-    lp_part_ref *parts;
+    lp_fragment_spec fragment;
+    uint32_t number;
+    lp_part_ref written;
 } writing;
+
+typedef LP_VEC(writing) writings;
 
 static bool add_record(const writing *job, lp_record record, lp_part_writer *writer, lp_error *err) {
     uint32_t ordinal = 0;
@@ -106,38 +110,48 @@ static bool feed_part(void *context, lp_hash_range hashes, lp_part_writer *write
 
 static bool write_part(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
-    writing *job = context;
-    return lp_fragment_write_part(job->build->target, &job->fragment, (uint32_t)number, feed_part, job,
-                                  &job->parts[number], err);
+    writing *job = (writing *)context + number;
+    return lp_fragment_write_part(job->build->target, &job->fragment, job->number, feed_part, job,
+                                  &job->written, err);
 }
 
-static bool write_fragment(builder *build, uint32_t path, uint32_t buckets, lp_arena *arena,
-                           lp_segment_ref *segment, lp_error *err) {
+static void add_writings(builder *build, uint32_t path, uint32_t buckets, writings *jobs) {
     const lp_access_path *access = &build->scan->table->paths[path];
-    lp_sorter *sorter = build->sorters[path];
+    const lp_segment *files = &build->scan->files;
+    const lp_sorter *sorter = build->sorters[path];
     uint32_t count = lp_fragment_part_count(access, lp_sorter_count(sorter).bytes, build->threads);
-    writing job = {build,
-                   {access, buckets, build->scan->files.files, build->scan->files.file_count, count},
-                   sorter,
-                   LP_ARENA_NEW(arena, lp_part_ref, count)};
-    if (!lp_sorter_finish(sorter, err) || !lp_parallel(count, build->threads, write_part, &job, err))
-        return false;
-    for (uint32_t i = 0; i < count; i++)
-        LP_ARENA_PUSH(arena, &segment->parts, job.parts[i]);
-    return true;
+    for (uint32_t number = 0; number < count; number++)
+        LP_PUSH(jobs,
+                (writing){build, sorter, {access, buckets, files->files, files->file_count, count}, number});
+}
+
+/* The longest first. That is often a sorted path, which is all one part. */
+static int compare_lengths(const void *a, const void *b) {
+    const writing *x = a, *y = b;
+    return LP_COMPARE(lp_sorter_count(y->sorter).records / y->fragment.part_count,
+                      lp_sorter_count(x->sorter).records / x->fragment.part_count);
 }
 
 static bool write_fragments(builder *build, lp_arena *arena, lp_segment_ref *segment, lp_error *err) {
     const lp_table *table = build->scan->table;
-    uint64_t entries = 0;
-    for (uint32_t path = 0; path < table->path_count; path++)
-        entries += build->sorters[path] ? lp_sorter_count(build->sorters[path]).records : 0;
-    lp_progress_start(&build->bar, "writing", entries);
     lp_settings settings;
+    writings jobs = {0};
+    uint64_t entries = 0;
     bool ok = lp_settings_load(table, arena, &settings, err);
-    for (uint32_t path = 0; ok && path < table->path_count; path++)
-        ok = !build->sorters[path] || write_fragment(build, path, settings.buckets, arena, segment, err);
+    for (uint32_t path = 0; ok && path < table->path_count; path++) {
+        if (!build->sorters[path])
+            continue;
+        ok = lp_sorter_finish(build->sorters[path], err);
+        entries += lp_sorter_count(build->sorters[path]).records;
+        add_writings(build, path, settings.buckets, &jobs);
+    }
+    lp_sort(jobs.items, jobs.count, sizeof *jobs.items, compare_lengths);
+    lp_progress_start(&build->bar, "writing", entries);
+    ok = ok && lp_parallel(jobs.count, build->threads, write_part, jobs.items, err);
     lp_progress_end(&build->bar);
+    LP_EACH (job, &jobs)
+        LP_ARENA_PUSH(arena, &segment->parts, job->written);
+    free(jobs.items);
     return ok;
 }
 
@@ -146,7 +160,7 @@ static void start_builder(builder *build) {
     uint32_t path_count = scan->table->path_count, wanted = 0;
     for (uint32_t path = 0; path < path_count; path++)
         wanted += scan->paths[path];
-    build->threads = lp_lake_scan_threads(scan);
+    build->threads = lp_lake_scan_workers(scan);
     build->scratches = LP_NEW_ARRAY(scratch, build->threads);
     build->sorters = LP_NEW_ARRAY(lp_sorter *, path_count);
     uint64_t memory =

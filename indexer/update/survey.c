@@ -4,17 +4,21 @@
 #include "common/parquet/file.h"
 #include "common/value/unify.h"
 #include "indexer/progress.h"
+#include "indexer/scan/gate.h"
 #include "indexer/scan/lake_scan.h"
 
 #include <pthread.h>
 
-/* A long footer, read and parsed. */
-enum { THREAD_MEMORY = 64 << 20 };
+/* A footer takes about this many times its length to read and parse. */
+enum { FOOTER_COPIES = 4 };
+
+#define FOOTER_MEMORY_SHARE 0.5
 
 typedef struct {
     lp_store *store;
     const lp_changes *changes;
     lp_file *records;
+    lp_gate memory;
     lp_progress_bar bar;
     pthread_mutex_t texts_lock;
     lp_intern *texts;
@@ -22,18 +26,27 @@ typedef struct {
 
 /* A source that keeps to one version of its object, and learns that version's id. */
 typedef struct {
-    lp_store *store;
+    surveying *all;
     const char *name, *etag;
     lp_object object;
+    uint64_t memory; /* that it has taken, for the longest of its reads, which is the last */
 } watched_source;
 
 static bool read_watched(void *context, uint64_t offset, size_t len, lp_buf *space, lp_view *out,
                          lp_error *err) {
     watched_source *source = context;
+    lp_gate_give(&source->all->memory, source->memory);
+    source->memory = FOOTER_COPIES * len;
+    lp_gate_take(&source->all->memory, source->memory);
     lp_range range = {source->name, source->etag, NULL, offset, len, lp_buf_reserve(space, len)};
     space->len = len;
     *out = lp_buf_view(space);
-    return lp_store_read(source->store, &range, &source->object, err);
+    return lp_store_read(source->all->store, &range, &source->object, err);
+}
+
+static void release_watched(void *context) {
+    watched_source *source = context;
+    lp_gate_give(&source->all->memory, source->memory);
 }
 
 static lp_view share(surveying *all, const void *bytes, size_t len) {
@@ -55,9 +68,8 @@ static bool survey_file(void *context, size_t number, unsigned worker, lp_error 
     lp_object found = {.size = listed->size};
     if (!listed->etag && !lp_store_stat(all->store, listed->name, &found, err))
         return false;
-    watched_source source = {all->store, listed->name,
-                             listed->etag ? listed->etag : share_text(all, found.etag)};
-    lp_pq_file *file = lp_pq_open((lp_pq_source){found.size, read_watched, &source}, err);
+    watched_source source = {all, listed->name, listed->etag ? listed->etag : share_text(all, found.etag)};
+    lp_pq_file *file = lp_pq_open((lp_pq_source){found.size, read_watched, &source, release_watched}, err);
     if (!file)
         return lp_fail_in_file(err, all->store, listed->name);
     lp_buf schema = {0};
@@ -83,10 +95,14 @@ static bool survey_file(void *context, size_t number, unsigned worker, lp_error 
 
 bool lp_survey(lp_store *store, const lp_changes *changes, const lp_budget *budget, lp_intern *texts,
                lp_file *out, lp_error *err) {
-    surveying all = {store, changes, out, .texts_lock = PTHREAD_MUTEX_INITIALIZER, .texts = texts};
+    surveying all = {store,
+                     changes,
+                     out,
+                     lp_gate_of(lp_budget_share(budget, FOOTER_MEMORY_SHARE)),
+                     .texts_lock = PTHREAD_MUTEX_INITIALIZER,
+                     .texts = texts};
     lp_progress_start(&all.bar, "opening", changes->added.count);
-    bool ok = lp_parallel(changes->added.count, lp_budget_threads(budget, store, THREAD_MEMORY), survey_file,
-                          &all, err);
+    bool ok = lp_parallel(changes->added.count, lp_budget_requests(budget, store), survey_file, &all, err);
     lp_progress_end(&all.bar);
     return ok;
 }
