@@ -299,14 +299,61 @@ def test_the_newest_metadata_counts_whatever_a_late_hint_says(root, lake):
     assert sorted(lake.column("n")) == list(range(11))
 
 
-@pytest.mark.parametrize("second", ["00005", "00000"], ids=["a commit that lost a race", "a table made again"])
-def test_metadata_that_only_a_catalog_could_choose_is_refused(root, lake, second):
+def catalog_commits(root, *versions):
+    """A metadata file for each of the versions, as a catalog names them. The Nth adds the row N."""
     table = Iceberg(root, LONGS)
-    older = table.commit(table.file("a.parquet", k=[1], n=[0]), name=f"00005-{uuid.uuid4()}")
-    os.utime(older, (1, 1))
-    newer = table.commit(name=f"{second}-{uuid.uuid4()}")
+    return [
+        table.commit(table.file(f"{n}.parquet", k=[1], n=[n]), name=f"{version:05}-{uuid.uuid4()}")
+        for n, version in enumerate(versions)
+    ]
+
+
+@pytest.mark.parametrize("copied", [False, True], ids=["in place", "copied"])
+@pytest.mark.parametrize(
+    "versions",
+    [[4, 5, 5], [0, 1, 2, 0], [8, 9, 0, 1], [2, 3, 4, 5, 3, 4]],
+    ids=["a lost race", "made again", "made again beside a trimmed history", "registered at an earlier file"],
+)
+def test_metadata_that_only_a_catalog_could_choose_is_refused(root, lake, versions, copied):
+    files = catalog_commits(root, *versions)
+    for second, path in enumerate(sorted(files) if copied else files):
+        os.utime(path, (second, second))
     message = lake.refusal()
-    assert older.name in message and newer.name in message
+    assert files[versions.index(max(versions))].name in message and "give the catalog" in message
+    lake.lake = files[-1]
+    lake.update()
+    assert lake.column("n") == list(range(len(files)))
+
+
+def test_a_lost_race_is_settled_by_the_next_commit(root, lake):
+    *_, loser, _ = catalog_commits(root, 0, 1, 1, 2)
+    (root / f"metadata/00001-{uuid.uuid4()}.metadata.json").write_text('{"torn')
+    os.utime(loser, (2**31, 2**31))
+    lake.update()
+    assert lake.column("n") == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("spelling", ["{name}", "{stem}\n", "{version}"])
+def test_a_commit_that_the_hint_does_not_confirm_is_refused(root, lake, spelling):
+    def hint(path):
+        stem = path.name.removesuffix(".metadata.json")
+        (root / "metadata/version-hint.text").write_text(
+            spelling.format(name=path.name, stem=stem, version=int(stem[:5]))
+        )
+
+    taken, unconfirmed = catalog_commits(root, 0, 1)
+    hint(taken)
+    assert unconfirmed.name in lake.refusal() and "version-hint.text" in lake.refusal()
+    hint(unconfirmed)
+    lake.update()
+    assert lake.column("n") == [0, 1]
+
+
+def test_a_hint_chooses_between_rivals(root, lake):
+    _, taken, _ = catalog_commits(root, 0, 1, 1)
+    (root / "metadata/version-hint.text").write_text(taken.name)
+    lake.update()
+    assert lake.column("n") == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,17 @@
 #include "common/lake/iceberg/metadata.h"
 
-#include "common/base/memory.h"
+#include "common/base/system.h"
 #include "common/base/text.h"
 #include "common/lake/detect.h"
 #include "common/lake/iceberg/inflate.h"
+#include "common/lake/names.h"
 
 #define FOLDER "metadata"
+#define HINT FOLDER "/version-hint.text"
 #define UUID_TEXT_BYTES 36
 #define MOST_HINT_BYTES 1024
+/* Commits that lost a race can pile up, so only the latest of the files outside the history are read. */
+#define MOST_RIVALS 16
 
 typedef struct {
     const char *name;
@@ -17,9 +21,14 @@ typedef struct {
 } candidate;
 
 typedef struct {
-    LP_VEC(candidate) files;
+    lp_store *table;
     lp_arena *arena;
-} candidates;
+    LP_VEC(candidate) files; /* highest version first */
+    bool has_hint;
+    const candidate *chosen;
+    json_t *metadata; /* of that one */
+    LP_VEC(candidate) rivals;
+} search;
 
 json_t *lp_iceberg_read_metadata(lp_store *table, const char *name, lp_error *err) {
     lp_buf stored = {0}, plain = {0};
@@ -47,10 +56,10 @@ static int64_t version_in(lp_view stem) {
 
 static bool note_file(void *context, const lp_listed *entry, lp_error *err) {
     (void)err;
-    candidates *found = context;
+    search *found = context;
     lp_view stem;
-    if (entry->is_folder ||
-        !lp_metadata_stem(lp_view_from(lp_view_of(entry->name), strlen(FOLDER "/")), &stem) ||
+    found->has_hint = found->has_hint || (entry->size && strcmp(entry->name, HINT) == 0);
+    if (entry->is_folder || !lp_metadata_stem(lp_base_name(entry->name), &stem) ||
         lp_view_starts_with(stem, LP_LITERAL(".")))
         return true;
     LP_PUSH(&found->files,
@@ -59,73 +68,131 @@ static bool note_file(void *context, const lp_listed *entry, lp_error *err) {
     return true;
 }
 
-static int newest_first(const void *a, const void *b) {
+static int highest_first(const void *a, const void *b) {
     const candidate *x = a, *y = b;
     return x->version != y->version ? LP_COMPARE(y->version, x->version) : strcmp(x->name, y->name);
 }
 
-/* A hint is written after its commit and may lag, so it only decides among files that their numbers cannot.
- */
-static const candidate *hinted(lp_store *table, const candidates *found) {
-    lp_buf bytes = {0};
-    lp_error ignored;
-    const candidate *chosen = NULL;
-    if (lp_store_get(table, FOLDER "/version-hint.text", MOST_HINT_BYTES, &bytes, NULL, &ignored)) {
-        lp_view hint = lp_view_trim(lp_buf_view(&bytes));
-        lp_metadata_stem(hint, &hint);
-        LP_EACH (file, &found->files)
-            if (lp_view_equal(file->stem, hint) &&
-                (file->version < 0 || file->version == found->files.items[0].version))
-                chosen = file;
-    }
-    lp_buf_free(&bytes);
-    return chosen;
+static int latest_first(const void *a, const void *b) {
+    const candidate *x = a, *y = b;
+    return x->modified_ms != y->modified_ms ? LP_COMPARE(y->modified_ms, x->modified_ms)
+                                            : highest_first(a, b);
 }
 
-static bool ambiguous(const candidate *first, const candidate *second, lp_error *err) {
+static bool ambiguous(const char *first, const char *second, lp_error *err) {
     return lp_fail(
         err, LP_E_CONFLICT,
         "only its catalog knows whether %s or %s is current; give the catalog, or that file, as the lake",
-        first->name, second->name);
+        first, second);
 }
 
-/* A table made again where one was dropped counts from 0 beside the old one's higher numbers. */
-static bool check_no_successor(lp_store *table, const candidates *found, lp_error *err) {
-    const candidate *highest = found->files.items, *latest = highest;
-    LP_EACH (file, &found->files)
-        if (file->version >= 0 && file->modified_ms > latest->modified_ms)
-            latest = file;
-    if (latest == highest)
+/* How many files from this one on share its version. */
+static size_t peers_from(const search *found, size_t at) {
+    size_t end = at;
+    while (end < found->files.count && found->files.items[end].version == found->files.items[at].version)
+        end++;
+    return end - at;
+}
+
+/* A hint is written after the catalog has taken a commit. One that names an earlier file is either late, or
+ * right that the later file was turned down. */
+static bool follow_hint(search *found, lp_view hint, lp_error *err) {
+    const candidate *highest = found->files.items;
+    int64_t version;
+    lp_metadata_stem(hint, &hint);
+    if (lp_parse_int(hint, &version) && version == highest->version)
         return true;
-    json_t *old = lp_iceberg_read_metadata(table, highest->name, err);
-    json_t *recent = old ? lp_iceberg_read_metadata(table, latest->name, err) : NULL;
-    bool ok =
-        recent && (lp_json_int(recent, "last-updated-ms", 0) <= lp_json_int(old, "last-updated-ms", 0) ||
-                   ambiguous(highest, latest, err));
-    json_decref(old);
-    json_decref(recent);
+    LP_EACH (file, &found->files)
+        if (lp_view_equal(file->stem, hint) && (file->version < 0 || file->version == highest->version))
+            found->chosen = file;
+    return found->chosen || ambiguous(highest->name, "the one that " HINT " names", err);
+}
+
+static bool read_hint(search *found, lp_error *err) {
+    lp_buf bytes = {0};
+    bool ok = lp_store_get(found->table, HINT, MOST_HINT_BYTES, &bytes, NULL, err) &&
+              follow_hint(found, lp_view_trim(lp_buf_view(&bytes)), err);
+    lp_buf_free(&bytes);
     return ok;
 }
 
-static const candidate *choose(lp_store *table, const candidates *found, lp_error *err) {
-    const candidate *files = found->files.items, *chosen = files ? hinted(table, found) : NULL;
-    if (chosen)
-        return chosen;
-    bool ok = files ? (found->files.count == 1 || files[0].version != files[1].version ||
-                       ambiguous(files, files + 1, err)) &&
-                          check_no_successor(table, found, err)
-                    : lp_fail(err, LP_E_NOT_FOUND, "there is no metadata file in " FOLDER "/");
-    return ok ? files : NULL;
+/* "v12" is committed by getting its name, so no hint can speak against it. */
+static bool choose(search *found, lp_error *err) {
+    if (!found->files.count)
+        return lp_fail(err, LP_E_NOT_FOUND, "there is no metadata file in " FOLDER "/");
+    const candidate *files = found->files.items;
+    bool is_alone = peers_from(found, 0) == 1;
+    bool is_committed = is_alone && files->version >= 0 && files->stem.data[0] == 'v';
+    if (found->has_hint && !is_committed && !read_hint(found, err))
+        return false;
+    if (!found->chosen && !is_alone)
+        return ambiguous(files[0].name, files[1].name, err);
+    found->chosen = found->chosen ? found->chosen : files;
+    return true;
 }
 
-const char *lp_iceberg_find_metadata(lp_store *table, lp_arena *arena, lp_error *err) {
-    candidates found = {.arena = arena};
-    const candidate *chosen = NULL;
-    if (lp_store_list(table, (lp_listing){.folder = FOLDER, .shallow = true}, note_file, &found, err)) {
-        lp_sort(found.files.items, found.files.count, sizeof(candidate), newest_first);
-        chosen = choose(table, &found, err);
+static bool is_in_history(const search *found, const candidate *file) {
+    const json_t *log = json_object_get(found->metadata, "metadata-log");
+    for (size_t i = 0; i < json_array_size(log); i++) {
+        const char *path = lp_json_text(json_array_get(log, i), "metadata-file");
+        if (path && lp_view_equal(lp_base_name(path), lp_base_name(file->name)))
+            return true;
     }
-    const char *name = chosen ? chosen->name : NULL;
+    return file == found->chosen;
+}
+
+/* A table that was made again, or registered at an earlier file, leaves a second line of versions beside the
+ * first. One ends wherever a version has more files than the next; the file that was written last may end one
+ * too. */
+static void find_rivals(search *found) {
+    const candidate *files = found->files.items, *latest = found->chosen;
+    LP_EACH (file, &found->files)
+        latest = file->version >= 0 && file->modified_ms > latest->modified_ms ? file : latest;
+    for (size_t at = 0, above = 0, count; at < found->files.count && files[at].version >= 0; at += count) {
+        count = peers_from(found, at);
+        bool ends_line = count > above || files[at - 1].version - 1 != files[at].version;
+        /* A hint has chosen among the files of its own version. */
+        for (size_t i = at; i < at + count && files[i].version != found->chosen->version; i++)
+            if ((ends_line || &files[i] == latest) && !is_in_history(found, &files[i]))
+                LP_PUSH(&found->rivals, files[i]);
+        above = count;
+    }
+    lp_sort(found->rivals.items, found->rivals.count, sizeof(candidate), latest_first);
+}
+
+/* One that is gone or torn is no table's current file. */
+static bool check_rival(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker;
+    const search *found = context;
+    const char *name = found->rivals.items[number].name;
+    json_t *rival = lp_iceberg_read_metadata(found->table, name, err);
+    if (!rival)
+        return err->code == LP_E_NOT_FOUND || err->code == LP_E_CORRUPT_DATA;
+    bool is_later =
+        lp_json_int(rival, "last-updated-ms", 0) > lp_json_int(found->metadata, "last-updated-ms", 0);
+    json_decref(rival);
+    return !is_later || ambiguous(found->chosen->name, name, err);
+}
+
+static bool find_current(search *found, lp_error *err) {
+    if (!lp_store_list(found->table, (lp_listing){.folder = FOLDER, .shallow = true}, note_file, found, err))
+        return false;
+    lp_sort(found->files.items, found->files.count, sizeof(candidate), highest_first);
+    if (!choose(found, err) ||
+        !(found->metadata = lp_iceberg_read_metadata(found->table, found->chosen->name, err)))
+        return false;
+    find_rivals(found);
+    return lp_parallel(LP_MIN(found->rivals.count, MOST_RIVALS), MOST_RIVALS, check_rival, found, err);
+}
+
+json_t *lp_iceberg_find_metadata(lp_store *table, lp_arena *arena, const char **name, lp_error *err) {
+    search found = {table, arena};
+    bool ok = find_current(&found, err);
+    if (ok)
+        *name = found.chosen->name;
+    else
+        json_decref(found.metadata);
     LP_VEC_FREE(&found.files);
-    return name;
+    LP_VEC_FREE(&found.rivals);
+    return ok ? found.metadata : NULL;
 }
