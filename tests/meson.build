@@ -1,7 +1,9 @@
 unit_tests = [
   'unit/base/test_cache.c',
   'unit/base/test_text.c',
-  'unit/index/test_catalog.c',
+  'unit/index/test_catalog_commits.c',
+  'unit/index/test_catalog_following.c',
+  'unit/index/test_catalog_reads.c',
   'unit/index/test_index_format.c',
   'unit/indexer/test_sorter.c',
   'unit/lake/test_lake_formats.c',
