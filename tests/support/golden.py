@@ -15,10 +15,11 @@ PURGED, HIDDEN = FORGOTTEN = ("gone", 1), ("user-07", 1)
 MODIFIED = 1_780_000_000
 
 
-def serve_lake(folder: Path, store: Store) -> None:
-    """Makes LAKE a copy of the folder."""
+def serve_lake(folder: Path, store: Store) -> Path:
+    """Makes LAKE a copy of the folder, and gives the copy's path."""
     served = store.root / LAKE.removeprefix("s3://")
     shutil.rmtree(served, ignore_errors=True)
     shutil.copytree(folder, served)
     for path in served.rglob("*.parquet"):
         os.utime(path, (MODIFIED, MODIFIED))
+    return served
