@@ -24,14 +24,26 @@ static bool is_due(struct lp_file_watch *watch, const char *first, const char *s
     return due && (first || second);
 }
 
-bool lp_secrets_load(lp_secrets *secrets, const lp_server_options *options, lp_error *err) {
-    *secrets = (lp_secrets){.options = options};
+static lp_credentials *load_credentials(const lp_settings *settings, lp_error *err) {
+    const lp_server_options *options = &settings->options;
+    lp_credentials *credentials = lp_credentials_load(options->tokens, options->signing_key, err);
+    if (!credentials || lp_address_is_loopback(&settings->address) ||
+        lp_credentials_check_strength(credentials, err))
+        return credentials;
+    lp_error_prefix(err, "'%s'", options->tokens);
+    lp_credentials_release(credentials);
+    return NULL;
+}
+
+bool lp_secrets_load(lp_secrets *secrets, const lp_settings *settings, lp_error *err) {
+    const lp_server_options *options = &settings->options;
+    *secrets = (lp_secrets){.settings = settings};
     if (is_due(&secrets->tls_files, options->tls_cert, options->tls_key, true) &&
         !(secrets->tls = lp_tls_load(options->tls_cert, options->tls_key, err)))
         return false;
     if (!is_due(&secrets->credential_files, options->tokens, options->signing_key, true))
         return true;
-    secrets->credentials = lp_credentials_load(options->tokens, options->signing_key, err);
+    secrets->credentials = load_credentials(settings, err);
     return secrets->credentials &&
            (!lp_credentials_are_empty(secrets->credentials) ||
             lp_fail(err, LP_E_NOT_FOUND,
@@ -49,7 +61,8 @@ static bool report(bool loaded, const char *what, const lp_error *err) {
 
 static void reload_tls(lp_secrets *secrets) {
     lp_error err;
-    SSL_CTX *tls = lp_tls_load(secrets->options->tls_cert, secrets->options->tls_key, &err);
+    const lp_server_options *options = &secrets->settings->options;
+    SSL_CTX *tls = lp_tls_load(options->tls_cert, options->tls_key, &err);
     if (!report(tls, "certificate", &err))
         return;
     SSL_CTX_free(secrets->tls);
@@ -58,8 +71,7 @@ static void reload_tls(lp_secrets *secrets) {
 
 static bool reload_credentials(lp_secrets *secrets) {
     lp_error err;
-    lp_credentials *credentials =
-        lp_credentials_load(secrets->options->tokens, secrets->options->signing_key, &err);
+    lp_credentials *credentials = load_credentials(secrets->settings, &err);
     if (!report(credentials, "tokens", &err))
         return false;
     lp_credentials_release(secrets->credentials);
@@ -68,7 +80,7 @@ static bool reload_credentials(lp_secrets *secrets) {
 }
 
 bool lp_secrets_refresh(lp_secrets *secrets, bool now) {
-    const lp_server_options *options = secrets->options;
+    const lp_server_options *options = &secrets->settings->options;
     if (is_due(&secrets->tls_files, options->tls_cert, options->tls_key, now))
         reload_tls(secrets);
     return is_due(&secrets->credential_files, options->tokens, options->signing_key, now) &&

@@ -206,8 +206,7 @@ lp_server *lp_server_open(const lp_server_options *options, lp_error *err) {
     lp_server *server = LP_NEW(lp_server);
     lp_settings *settings = &server->settings;
     server->listener = -1;
-    if (!lp_settings_resolve(options, settings, err) ||
-        !lp_secrets_load(&server->secrets, &settings->options, err) ||
+    if (!lp_settings_resolve(options, settings, err) || !lp_secrets_load(&server->secrets, settings, err) ||
         !lp_tables_open(options->indexes, options->index_count, &settings->catalog, &server->tables, err) ||
         !open_port(server, err)) {
         free_server(server);

@@ -2,6 +2,7 @@
 
 #include "common/base/system.h"
 #include "common/base/text.h"
+#include "server/access/credentials.h"
 
 #include <limits.h>
 #include <unistd.h>
@@ -26,18 +27,23 @@ static bool has_tokens(const lp_server_options *options) {
 
 static bool check_access(const lp_settings *settings, lp_error *err) {
     const lp_server_options *options = &settings->options;
+    bool is_exposed = !lp_address_is_loopback(&settings->address);
     if (!options->tls_cert != !options->tls_key)
         return lp_fail(err, LP_E_BAD_REQUEST, "--tls-cert and --tls-key go together");
     if (options->no_auth && has_tokens(options))
         return lp_fail(err, LP_E_BAD_REQUEST,
                        "--no-auth contradicts --tokens and --signing-key; drop one side");
-    if (!options->no_auth && !has_tokens(options) && !lp_address_is_loopback(&settings->address))
+    if (!options->no_auth && !has_tokens(options) && is_exposed)
         return lp_fail(err, LP_E_BAD_REQUEST,
                        "on %s, anyone who can reach this machine could read every row; add --tokens FILE, or "
                        "--no-auth if that is meant",
                        options->listen);
     if (options->peer_token && !*options->peer_token)
         return lp_fail(err, LP_E_BAD_REQUEST, "--peer-token is empty");
+    if (options->peer_token && strlen(options->peer_token) < LP_MIN_EXPOSED_TOKEN_BYTES && is_exposed)
+        return lp_fail(err, LP_E_BAD_REQUEST,
+                       "--peer-token could be guessed; beyond loopback it needs %d characters or more",
+                       LP_MIN_EXPOSED_TOKEN_BYTES);
     if (options->peers && has_tokens(options) && !options->peer_token)
         return lp_fail(
             err, LP_E_BAD_REQUEST,

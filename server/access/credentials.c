@@ -29,26 +29,28 @@ bool lp_tokens_equal(lp_view a, lp_view b) {
     return a.len == b.len && CRYPTO_memcmp(a.data, b.data, a.len) == 0;
 }
 
-/* Loading. No message quotes a line, since that would put a secret in a log. */
+/* Loading. No message quotes a line, since that would put a secret in a log. Nor does one quote a path that
+ * leads to no file, which may be the secret itself, given by mistake. */
 
 typedef bool line_reader(lp_credentials *credentials, lp_view line, size_t number, lp_error *err);
 
-static bool read_file(const char *path, lp_buf *out, lp_error *err) {
+static bool read_file(const char *option, const char *path, lp_buf *out, lp_error *err) {
     enum { STEP = 4096 };
     FILE *file = fopen(path, "re");
     for (size_t len = STEP; file && len == STEP && out->len <= LP_MAX_CREDENTIALS_BYTES; out->len += len)
         len = fread(lp_buf_reserve(out, STEP), 1, STEP, file);
     bool ok = (file && !ferror(file)) ||
-              lp_fail(err, LP_E_NOT_FOUND, "cannot read '%s': %s", path, strerror(errno));
+              lp_fail(err, LP_E_NOT_FOUND, "cannot read the file that %s names: %s", option, strerror(errno));
     if (file)
         fclose(file);
     return ok && (out->len <= LP_MAX_CREDENTIALS_BYTES ||
                   lp_fail(err, LP_E_LIMIT, "'%s' is over %d MiB", path, LP_MAX_CREDENTIALS_BYTES >> 20));
 }
 
-static bool read_lines(lp_credentials *credentials, const char *path, line_reader *read_line, lp_error *err) {
+static bool read_lines(lp_credentials *credentials, const char *option, const char *path,
+                       line_reader *read_line, lp_error *err) {
     lp_buf content = {0};
-    bool ok = !path || read_file(path, &content, err);
+    bool ok = !path || read_file(option, path, &content, err);
     lp_view rest = lp_arena_copy(&credentials->arena, lp_buf_view(&content)), line;
     lp_buf_free(&content);
     lp_take_prefix(&rest, "\xef\xbb\xbf");
@@ -114,8 +116,9 @@ lp_credentials *lp_credentials_load(const char *tokens, const char *signing_keys
     lp_credentials *credentials = LP_NEW(lp_credentials);
     credentials->references = 1;
     lp_random_bytes(&credentials->seed, sizeof credentials->seed);
-    if (read_lines(credentials, tokens, read_bearer, err) && sort_bearers(credentials, tokens, err) &&
-        read_lines(credentials, signing_keys, read_signing_key, err))
+    if (read_lines(credentials, "--tokens", tokens, read_bearer, err) &&
+        sort_bearers(credentials, tokens, err) &&
+        read_lines(credentials, "--signing-key", signing_keys, read_signing_key, err))
         return credentials;
     lp_credentials_release(credentials);
     return NULL;
@@ -135,6 +138,17 @@ void lp_credentials_release(lp_credentials *credentials) {
 }
 
 /* Use */
+
+bool lp_credentials_check_strength(const lp_credentials *credentials, lp_error *err) {
+    LP_EACH (entry, &credentials->bearers)
+        if (entry->token.len < LP_MIN_EXPOSED_TOKEN_BYTES)
+            return lp_fail(
+                err, LP_E_UNSUPPORTED,
+                "the token on line %zu could be guessed; beyond loopback it needs %d characters or "
+                "more, and 'openssl rand -hex 32' makes one",
+                entry->line, LP_MIN_EXPOSED_TOKEN_BYTES);
+    return true;
+}
 
 bool lp_credentials_are_empty(const lp_credentials *credentials) {
     return !credentials->bearers.count && !credentials->signing_keys.count;

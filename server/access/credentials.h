@@ -5,6 +5,7 @@
 
 #define LP_MAX_CREDENTIALS_BYTES (16 << 20) /* a file */
 #define LP_MIN_SIGNING_KEY_BYTES 32
+#define LP_MIN_EXPOSED_TOKEN_BYTES 16 /* on a server that listens beyond loopback */
 
 /* Listed like a table after a token, this lets it read /metrics. No table can have the name. */
 #define LP_METRICS_SCOPE "@metrics"
@@ -17,6 +18,8 @@ lp_credentials *lp_credentials_load(const char *tokens, const char *signing_keys
 lp_credentials *lp_credentials_retain(lp_credentials *credentials); /* accepts NULL */
 void lp_credentials_release(lp_credentials *credentials);           /* accepts NULL */
 
+/* Refuses a token short enough to guess, such as a table's name that slipped onto a line of its own. */
+bool lp_credentials_check_strength(const lp_credentials *credentials, lp_error *err);
 bool lp_credentials_are_empty(const lp_credentials *credentials);
 /* The first key, which signs; the rest only verify. There must be one. */
 lp_view lp_credentials_signing_key(const lp_credentials *credentials);

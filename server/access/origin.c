@@ -62,6 +62,13 @@ static bool names_host(lp_view hosts, lp_view name) {
     return false;
 }
 
+/* An image, a script or a frame is fetched with no Origin. Its page cannot read the reply, but can time it
+ * and see whether it failed. A link that a person follows is a "document". */
+static bool is_embedded_elsewhere(const lp_exchange *exchange) {
+    return lp_view_ends_with(lp_exchange_find(exchange, "sec-fetch-site"), LP_LITERAL("-site")) &&
+           !lp_view_is(lp_exchange_find(exchange, "sec-fetch-dest"), "document");
+}
+
 bool lp_sites_admit(const lp_sites *sites, const lp_exchange *exchange, lp_error *err) {
     lp_view name = lp_field_host_name(exchange->host);
     if (!names_host(sites->hosts, name))
@@ -69,7 +76,12 @@ bool lp_sites_admit(const lp_sites *sites, const lp_exchange *exchange, lp_error
                        "this server has no tokens, so it refuses the Host '%.*s'; add it to --hosts",
                        LP_SHOW(name));
     lp_view origin = lp_exchange_find(exchange, "origin"), authority = origin;
-    if (!origin.data || (take_scheme(&authority) && lp_field_equal(authority, exchange->host)) ||
+    if (!origin.data)
+        return !is_embedded_elsewhere(exchange) ||
+               lp_fail(err, LP_E_FORBIDDEN,
+                       "this server has no tokens, so it refuses other sites' pages; "
+                       "add the page's origin to --cors, and fetch in the 'cors' mode");
+    if ((take_scheme(&authority) && lp_field_equal(authority, exchange->host)) ||
         names_origin(sites->origins, origin))
         return true;
     return lp_fail(err, LP_E_FORBIDDEN,

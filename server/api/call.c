@@ -19,7 +19,6 @@ static void refuse_as_rest(lp_call *call, const lp_error *err) {
         lp_exchange_add_header(http, "www-authenticate", LP_LITERAL("Bearer realm=\"lakepoint\""));
     if (http->status == 503)
         lp_exchange_add_header(http, "retry-after", LP_LITERAL("1"));
-    lp_exchange_add_header(http, "x-content-type-options", LP_LITERAL("nosniff"));
     http->out.len = 0;
     lp_put_error_json(&http->out, err);
     lp_put_u8(&http->out, '\n');
@@ -146,6 +145,7 @@ static void on_job_done(lp_job *job, void *user) {
 void lp_call_run(lp_call *call, const lp_request *requests, size_t count, const lp_run_options *options) {
     lp_open_call *open = lp_opened(call);
     lp_service *service = open->desk->service;
+    lp_call_release_job(call);
     const lp_error *overload =
         call->http->overload ? call->http->overload : lp_admission_check(&service->admission);
     if (overload) {
@@ -164,7 +164,7 @@ void lp_call_run(lp_call *call, const lp_request *requests, size_t count, const 
     open->request_count = count;
     call->job = lp_job_new(open->desk->lane, requests, count, &job_options);
     lp_job_run(call->job);
-    if (call->job) {
+    if (call->job && !open->is_waiting) {
         open->is_waiting = true;
         service->admission.waiting++;
     }

@@ -63,8 +63,8 @@ typedef struct {
     lp_call_event *done;
 } lp_run_options;
 
-/* Runs the requests under the call's grant, once a call. An overloaded server goes to lp_call_fail instead.
- * The job is released when the call closes, or earlier by lp_call_release_job. */
+/* Runs the requests under the call's grant, in place of any that it ran before. An overloaded server goes to
+ * lp_call_fail instead. The job is released when the call closes, or earlier by lp_call_release_job. */
 void lp_call_run(lp_call *call, const lp_request *requests, size_t count, const lp_run_options *options);
 void lp_call_next_page(lp_call *call); /* lp_job_next_page; `done` fires again */
 void lp_call_release_job(lp_call *call);

@@ -17,33 +17,39 @@ static bool could_be_formula(lp_view text) {
     if (text.len && (text.data[0] == '\t' || text.data[0] == '\r'))
         return true;
     text = lp_view_trim(text);
-    return text.len && strchr("=+-@", text.data[0]) && !is_plain_number(text);
+    uint8_t first = text.len ? text.data[0] : 0;
+    return (first == '=' || first == '+' || first == '-' || first == '@') && !is_plain_number(text);
 }
 
-/* Quotes the field that was written from `start` on, if it needs that. Some locales split at a semicolon. */
+/* Some locales split at a semicolon. */
+static bool needs_quotes(lp_view field) {
+    static const bool is_special[256] = {['"'] = 1, [','] = 1, [';'] = 1, ['\t'] = 1, ['\r'] = 1, ['\n'] = 1};
+    for (size_t i = 0; i < field.len; i++)
+        if (is_special[field.data[i]])
+            return true;
+    return !field.len;
+}
+
+/* Quotes the field that was written from `start` on, if it needs that. */
 static void guard_field(lp_buf *out, size_t start, bool is_text) {
-    static const bool needs_quotes[256] = {
-        ['"'] = 1, [','] = 1, [';'] = 1, ['\t'] = 1, ['\r'] = 1, ['\n'] = 1};
     lp_view field = lp_view_from(lp_buf_view(out), start);
-    bool is_formula = is_text && could_be_formula(field), is_quoted = is_formula || !field.len;
-    size_t quotes = 0;
-    for (size_t i = 0; i < field.len; i++) {
-        is_quoted |= needs_quotes[field.data[i]];
-        quotes += field.data[i] == '"';
-    }
-    if (!is_quoted)
+    bool is_formula = is_text && could_be_formula(field);
+    if (!is_formula && !needs_quotes(field))
         return;
 
-    size_t growth = quotes + is_formula + 2;
-    uint8_t *from = lp_buf_reserve(out, growth), *to = from + growth;
-    *--to = '"';
-    while (from > out->data + start)
-        if ((*--to = *--from) == '"')
-            *--to = '"';
+    /* The text moves far enough up that its quoted form, at most twice as long, never catches up with it. */
+    uint8_t *from = lp_buf_reserve(out, field.len + 3) + 3, *to = out->data + start;
+    memcpy(from, to, field.len);
+    *to++ = '"';
     if (is_formula)
-        *--to = '\'';
-    *--to = '"';
-    out->len += growth;
+        *to++ = '\'';
+    for (size_t i = 0; i < field.len; i++) {
+        uint8_t character = from[i];
+        to[0] = to[1] = character;
+        to += 1 + (character == '"');
+    }
+    *to++ = '"';
+    out->len = (size_t)(to - out->data);
 }
 
 void lp_put_csv_header(lp_buf *out, const lp_type *row_type) {

@@ -19,7 +19,7 @@ typedef struct {
     uint64_t files, rows, bytes, index_bytes;
     lp_axis axis;
     lp_time first, last;  /* LP_TIME_NULL where no row has a time */
-    const char *format;   /* "folder", "delta" or "iceberg" */
+    const char *format;   /* "folder", "file", "delta" or "iceberg" */
     const char *snapshot; /* of a Delta or Iceberg table, else NULL */
 } lp_table_description;
 

@@ -15,11 +15,6 @@ static const char *const content_types[] = {
     [LP_AS_CSV] = "text/csv; charset=utf-8",
 };
 
-static void mark_private(lp_exchange *http) {
-    lp_exchange_add_header(http, "cache-control", LP_LITERAL("no-store"));
-    lp_exchange_add_header(http, "x-content-type-options", LP_LITERAL("nosniff"));
-}
-
 /* The form of a reply */
 
 static lp_encoding accepted_encoding(const lp_exchange *http) {
@@ -35,18 +30,18 @@ static bool take_choice(lp_param_list *params, const char *name, const char *yes
     lp_view value;
     if (!lp_param_list_take(params, name, &value, err))
         return false;
-    if (!value.data)
+    if (!value.len)
         return true;
     *out = lp_view_is_word(value, yes);
     return *out || lp_view_is_word(value, no) ||
            lp_fail(err, LP_E_BAD_REQUEST, "%s is %s or %s, not '%.*s'", name, yes, no, LP_SHOW(value));
 }
 
-/* Takes out the parameters that choose it, which override what `form` holds. */
+/* Takes out the parameters that choose it, which override what `form` holds unless they are blank. */
 static bool take_form(lp_param_list *params, lp_form *form, lp_error *err) {
     lp_view format;
     return lp_param_list_take(params, "format", &format, err) &&
-           (!format.data || lp_encoding_parse(format, &form->encoding, err)) &&
+           (!format.len || lp_encoding_parse(format, &form->encoding, err)) &&
            take_choice(params, "int64", "string", "number", &form->spelling.quote_int64, err) &&
            take_choice(params, "trace", "true", "false", &form->trace, err) &&
            take_choice(params, "schema", "true", "false", &form->schema, err);
@@ -77,8 +72,6 @@ static void on_page(lp_call *call) {
         lp_call_fail(call, answer->error);
         return;
     }
-    if (!http->started)
-        mark_private(http);
     if (renderer->form.encoding != LP_AS_JSON && answer->next_cursor && !answer->streams)
         lp_exchange_add_header(http, "lakepoint-next-cursor",
                                lp_arena_copy(&http->arena, lp_view_of(answer->next_cursor)));
@@ -147,7 +140,6 @@ static void write_results(lp_call *call) {
 }
 
 static void on_results(lp_call *call) {
-    mark_private(call->http);
     lp_put_text(&call->http->out, "{\"results\":[");
     write_results(call);
 }
@@ -229,6 +221,5 @@ void lp_rest_tables(lp_call *call) {
     const lp_table_description *tables = lp_describe_tables(call->engine, call->grant, &http->arena, &count);
     lp_put_tables_json(&http->out, tables, count);
     lp_put_u8(&http->out, '\n');
-    mark_private(http);
     lp_call_finish(call, LP_JSON_TYPE);
 }

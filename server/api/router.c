@@ -64,8 +64,11 @@ static void answer_preflight(lp_exchange *http, lp_view methods) {
 static void serve_mismatch(lp_call *call, const endpoint *target, bool is_shared) {
     lp_exchange *http = call->http;
     if (!target) {
-        lp_call_fail(call,
-                     &(lp_error){LP_E_NOT_FOUND, "no such path; /openapi.json lists the ones there are"});
+        lp_call_fail(
+            call,
+            &(lp_error){
+                LP_E_NOT_FOUND,
+                "no such path; /openapi.json describes /lookup, /aggregate, /batch, /explain and /tables"});
         return;
     }
     const char *methods = target->is_post ? "POST" : "GET, HEAD";
@@ -85,6 +88,8 @@ void lp_service_handle(lp_desk *desk, lp_exchange *exchange) {
         lp_grpc_serve(call);
         return;
     }
+    lp_exchange_add_header(exchange, "cache-control", LP_LITERAL("no-store"));
+    lp_exchange_add_header(exchange, "x-content-type-options", LP_LITERAL("nosniff"));
     bool is_shared = lp_sites_share(&desk->service->sites, exchange);
     const endpoint *target = find_endpoint(desk->service, exchange->path);
     bool matches = target && takes_method(target, exchange->method);

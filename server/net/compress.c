@@ -7,6 +7,7 @@
 
 #define LEVEL 1
 #define ZSTD_WINDOW_LOG 17 /* bounds what each streamed reply holds */
+#define ZSTD_HASH_LOG 12   /* a table that fits the first cache is quicker, and rows compress as well */
 #define ROOM (64 << 10)
 
 enum { ZSTD, GZIP, IDENTITY };
@@ -23,6 +24,7 @@ static ZSTD_CCtx *new_zstd(void) {
     require(zstd);
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_windowLog, ZSTD_WINDOW_LOG);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, ZSTD_HASH_LOG);
     return zstd;
 }
 

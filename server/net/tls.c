@@ -16,22 +16,23 @@ static int select_protocol(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_len
     return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
-static bool cannot_load(const char *what, const char *path, lp_error *err) {
+/* It names the option, not the path, which may be a key that was given by mistake. */
+static bool cannot_load(const char *what, const char *option, lp_error *err) {
     unsigned long code = ERR_get_error();
     const char *reason =
         ERR_SYSTEM_ERROR(code) ? strerror(ERR_GET_REASON(code)) : ERR_reason_error_string(code);
     ERR_clear_error();
-    return lp_fail(err, LP_E_NOT_FOUND, "cannot use '%s' as %s: %s", path, what,
+    return lp_fail(err, LP_E_NOT_FOUND, "cannot use the file that %s names as %s: %s", option, what,
                    reason ? reason : "not valid");
 }
 
 static bool load_identity(SSL_CTX *tls, const char *cert_path, const char *key_path, lp_error *err) {
     SSL_CTX_set_default_passwd_cb_userdata(tls, ""); /* An encrypted key must fail, not prompt. */
     if (SSL_CTX_use_certificate_chain_file(tls, cert_path) != 1)
-        return cannot_load("a PEM certificate chain", cert_path, err);
+        return cannot_load("a PEM certificate chain", "--tls-cert", err);
     if (SSL_CTX_use_PrivateKey_file(tls, key_path, SSL_FILETYPE_PEM) != 1 ||
         SSL_CTX_check_private_key(tls) != 1)
-        return cannot_load("the certificate's unencrypted PEM key", key_path, err);
+        return cannot_load("the certificate's unencrypted PEM key", "--tls-key", err);
     return true;
 }
 

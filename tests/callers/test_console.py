@@ -112,6 +112,17 @@ def test_the_url_holds_the_query(page, server):
     assert "where" not in query_of(page) and query_of(page)["order"] == ["desc"]
 
 
+def test_columns_narrow_the_rows_of_every_page(page, server):
+    visit(page, server, table="plays", key="u2")
+    expect(page.locator("#rows-note")).to_have_text("1 to 100")
+    page.get_by_role("textbox", name="Columns").fill("track, ts")
+    page.keyboard.press("Enter")
+    expect(page.locator("#rows th")).to_have_count(2)
+    page.click("#next")
+    expect(page.locator("#rows-note")).to_have_text("101 to 200")
+    assert page.locator("#rows th").count() == 2 and query_of(page)["columns"] == ["track, ts"]
+
+
 def test_markup_stays_text_and_integers_stay_exact(page, server):
     response = visit(page, server, table="markup", key=MARKUP_KEY)
     assert response.headers["content-security-policy"].startswith("default-src 'none'")
@@ -120,6 +131,8 @@ def test_markup_stays_text_and_integers_stay_exact(page, server):
     expect(page.locator("#activity-note")).to_have_text("3 rows, by minute")
     assert column(page, "<i>note</i>") == [row["<i>note</i>"] for row in rows]
     assert column(page, "big") == ["9223372036854775807", "9007199254740993", "7"]
+    page.get_by_title("&lt;b&gt; 'x'").click()
+    expect(page.locator("#rows-note")).to_have_text("1 to 1")
     page.fill("#from", "<u>soon</u>")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("<u>soon</u>")
@@ -129,6 +142,7 @@ def test_markup_stays_text_and_integers_stay_exact(page, server):
 def test_every_type_is_shown(page, server):
     visit(page, server, table="kinds", key=2**53 + 1)
     expect(page.locator("#rows-note")).to_have_text("1 to 3")
+    expect(page.locator("#activity")).to_contain_text("plain integers")
     assert column(page, "u64") == ["18446744073709551615", "1", "null"]
     assert column(page, "point")[0] == '{x: 4611686018427387905, at: "1970-01-01T00:00:00.001Z", id: "/w=="}'
     assert column(page, "named") == ['{"a": [1, null], "b": null}', "{}", "null"]
@@ -173,6 +187,12 @@ def test_a_token_is_asked_for_and_curl_repeats_the_lookup(page, guarded, server)
     assert json.loads(subprocess.check_output(command, shell=True, env=env))["rows"] == server.rows(
         table="markup", key=MARKUP_KEY
     )
+
+
+def test_another_sites_page_cannot_run_lookups(page, guarded, server):
+    page.goto(f"http://127.0.0.1:{guarded.port}/healthz")
+    page.evaluate(f"new Image().src = 'http://127.0.0.1:{server.port}/explain?table=plays&key=u1'")
+    product.wait_until(lambda: b'route="explain",status="403"' in server.send("GET", "/metrics")[1])
 
 
 def test_a_bound_token_needs_no_key(page, guarded):

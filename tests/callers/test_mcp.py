@@ -81,16 +81,34 @@ def test_errors_say_how_to_correct_the_call(agent):
     assert "ms_played" in refusal(agent, "lookup", U1 | {"where": ["played>3"]}).message
     assert "'since'" in refusal(agent, "lookup", U1 | {"since": "2026"}).message
     assert "as a string" in refusal(agent, "lookup", {"table": "kinds", "key": 2**53 + 1}).message
+    assert "from as a string" in refusal(agent, "lookup", {"table": "kinds", "key": 1, "from": 2**53 + 1}).message
     many = {"table": "plays", "key": "heavy", "metrics": ["count"], "group_by": ["track"]}
     assert "set top" in refusal(agent, "aggregate", many).message
 
 
-def test_large_rows_do_not_flood_the_context(tmp_path):
-    pq.write_table(pa.table({"k": [1] * 30, "body": ["x" * 10_000] * 30}), tmp_path / "notes.parquet")
+@pytest.mark.parametrize("cache", ["0", "64MiB"])
+def test_large_rows_do_not_flood_the_context(tmp_path, cache):
+    notes = {"k": [1] * 30 + [2], "n": range(31), "body": ["x" * 10_000] * 30 + ["x" * 100_000]}
+    pq.write_table(pa.table(notes), tmp_path / "notes.parquet")
     product.run("index", tmp_path / "notes.parquet", tmp_path / "notes", "--key", "k")
-    with callers.agent(callers.mcp_command(tmp_path / "notes")) as agent:
-        assert "set limit to 6 or less" in refusal(agent, "lookup", {"key": "1"}).message
-        assert len(agent.call("lookup", {"key": "1", "limit": 30})["rows"]) == 30
+    with product.Server(tmp_path / "notes", "--cache", cache) as server:
+        for target in (f"http://127.0.0.1:{server.port}/mcp", callers.mcp_command(tmp_path / "notes", "--cache", cache)):
+            with callers.agent(target) as agent:
+                first = agent.call("lookup", {"key": "1"})
+                rest = agent.call("lookup", {"key": "1", "limit": 30, "cursor": first["next_cursor"]})
+                assert len(first["rows"]) == 6
+                assert [row["n"] for row in first["rows"] + rest["rows"]] == list(range(30))
+                assert "name the columns" in refusal(agent, "lookup", {"key": "2"}).message
+        assert b"\nlakepoint_waiting_requests 0\n" in server.send("GET", "/metrics")[1]
+
+
+def test_a_wide_table_is_described_in_part(tmp_path, indexes):
+    pq.write_table(pa.table({f"c{number}": [1] for number in range(200)}), tmp_path / "wide.parquet")
+    product.run("index", tmp_path / "wide.parquet", tmp_path / "wide", "--key", "c7")
+    with callers.agent(callers.mcp_command(tmp_path / "wide", indexes["pairs"])) as agent:
+        text = agent.tools()["lookup"].description
+    assert "Table wide; key c7; columns c0 int64" in text and "more columns\nTable pairs" in text
+    assert "n int64" in text and len(text) < 2000
 
 
 def check_pinned_to_u1(agent, server):

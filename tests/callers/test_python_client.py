@@ -1,6 +1,8 @@
 import datetime as dt
+import enum
 import http.server
 import json
+import multiprocessing
 import shutil
 import subprocess
 import sys
@@ -10,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import lakepoint
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -45,6 +48,14 @@ def test_python_values_are_spelled_for_the_server(client):
         client.lookup(("a", None), table="pairs")
 
 
+def test_a_key_is_never_mistaken_for_its_text(client):
+    user = enum.Enum("User", {"FIRST": "u1"}, type=str).FIRST
+    assert client.lookup(user, table="plays") and client.lookup(np.int64(KINDS_KEY), table="kinds")
+    for doubtful in [float(KINDS_KEY), float("nan"), pd.NaT, pd.NA, {"u1"}, np.array(["u1"]), pd.Series(["u1"])]:
+        with pytest.raises((TypeError, ValueError)):
+            client.lookup(doubtful, table="plays")
+
+
 def test_arrow_has_the_types_and_values_of_the_file(client, lakes):
     expected = pq.read_table(lakes / "kinds" / "part-0.parquet")
     table = client.lookup(KINDS_KEY, table="kinds", page_size=2).to_arrow()
@@ -74,8 +85,16 @@ def test_nanosecond_times_in_far_years():
         "us",
         [253_402_300_799_999_999, -62_193_657_600 * 10**6],
     )
+    assert arrow.to_table(columns, far[:1])["t"] == times[:1]
     with pytest.raises(OverflowError, match="nanoseconds"):
         arrow.to_table(columns, [*far, {"t": "2026-01-01T00:00:00.000000001Z"}])
+
+
+def test_dates_in_far_years_and_odd_floats():
+    rows = [{"day": "10000-01-01", "x": -0.0}, {"day": None, "x": "NaN"}]
+    table = arrow.to_table([Column("day", "date"), Column("x", "float32")], rows)
+    assert table["day"].cast(pa.int32()).to_pylist() == [2_932_897, None]
+    assert str(table["x"].to_pylist()) == "[-0.0, nan]"
 
 
 def test_a_batch_is_split_and_its_lookups_go_on_paging(client):
@@ -102,6 +121,21 @@ def test_threads_share_a_client(client):
     with ThreadPoolExecutor(8) as pool:
         found = pool.map(lambda n: {row["user_id"] for row in client.lookup(f"u{n % 5}", table="plays")}, range(40))
         assert list(found) == [{f"u{n % 5}"} for n in range(40)]
+
+
+def test_forked_processes_share_a_client(client):
+    def look_up(user):
+        for _ in range(200):
+            assert {row["user_id"] for row in client.lookup(user, table="plays", limit=5)} == {user}
+
+    client.tables()
+    children = [multiprocessing.get_context("fork").Process(target=look_up, args=[f"u{n}"]) for n in range(3)]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join(30)
+        child.kill()
+    assert [child.exitcode for child in children] == [0, 0, 0]
 
 
 def test_the_environment_gives_the_url_and_the_token(guarded, monkeypatch):

@@ -260,6 +260,11 @@ def test_without_tokens_foreign_hosts_and_origins_are_refused(serve, http2):
             ({"origin": "https://app.example.other.example"}, 403),
             ({"origin": "http://127.0.0.1:1"}, 403),
             ({"origin": "null"}, 403),
+            ({"sec-fetch-site": "same-origin", "sec-fetch-dest": "empty"}, 200),
+            ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "document"}, 200),
+            ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "empty", "origin": "https://app.example"}, 200),
+            ({"sec-fetch-site": "cross-site", "sec-fetch-dest": "script"}, 403),
+            ({"sec-fetch-site": "same-site", "sec-fetch-dest": "iframe"}, 403),
         ]:
             assert client.get("/tables", headers=headers).status_code == status, headers
             assert client.post("/batch", headers=headers, json={"requests": []}).status_code == status, headers

@@ -52,6 +52,10 @@ def test_line_formats_carry_their_cursor_in_a_header(http, form):
     assert (rows, params["cursor"]) == (as_text(plays_of(USER)), None)
 
 
+def test_blank_fields_of_a_form_count_as_absent(http):
+    assert lookup(http, format="", int64="", limit="").json()["rows"] == plays_of(USER)
+
+
 def test_no_rows(http):
     assert lookup(http, key="nobody").json()["rows"] == []
     assert lookup(http, key="nobody", format="ndjson").text == ""
@@ -187,6 +191,11 @@ def test_errors(http):
         error = reply.json()["error"]
         assert (reply.status_code, error["code"]) == (status, code) and word in error["message"], error
         assert reply.headers["content-type"] == "application/json"
+
+
+def test_no_reply_may_be_cached(http):
+    for reply in [lookup(http), lookup(http, table="songs"), http.get("/metrics"), http.get("/")]:
+        assert (reply.headers["cache-control"], reply.headers["x-content-type-options"]) == ("no-store", "nosniff")
 
 
 def test_explain_names_the_reads_that_trace_times(serve):

@@ -31,7 +31,9 @@ def refusal(files, *args, env=None):
         ("--listen 127.0.0.1", 2, "HOST:PORT"),
         ("--listen 127.0.0.1:70000", 2, "HOST:PORT"),
         ("--no-auth --tokens DIR/tokens", 2, "contradicts"),
-        ("--tokens DIR/absent", 1, "absent"),
+        ("--listen 0.0.0.0:0 --tokens DIR/tokens", 1, "line 1 could be guessed"),
+        ("--listen 0.0.0.0:0 --signing-key DIR/key --peer-token short", 2, "could be guessed"),
+        ("--tokens DIR/absent", 1, "--tokens names: No such file"),
         ("--tokens DIR/empty", 1, "is empty"),
         ("--tokens DIR/utf16", 1, "UTF-8"),
         ("--signing-key DIR/short", 1, "line 1"),
@@ -70,6 +72,13 @@ def test_serve_refuses(indexes, files, options, status, words):
 def test_token_refuses(files, options, status, words):
     got, message = refusal(files, "token", *options.split())
     assert got == status and words in message, message
+
+
+@pytest.mark.parametrize("option", ["--tokens", "--signing-key", "--tls-cert CERT --tls-key"])
+def test_a_secret_given_in_place_of_its_file_is_not_repeated(indexes, files, option):
+    secret = "5f1c0e77" * 8
+    status, message = refusal(files, "serve", indexes["profiles"], *option.split(), secret)
+    assert status == 1 and option.split()[-1] in message and secret not in message
 
 
 def test_a_port_in_use(indexes, files):

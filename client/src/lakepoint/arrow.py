@@ -1,4 +1,7 @@
-"""From values as JSON spells them back to Arrow's types, exactly."""
+"""From values as JSON spells them back to Arrow's types, exactly.
+
+It works a column at a time, so that pyarrow does the work on each value wherever it can.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,8 @@ import base64
 import datetime as dt
 import uuid
 from collections.abc import Callable, Iterable
-from decimal import Decimal
+from contextlib import suppress
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -16,12 +20,20 @@ if TYPE_CHECKING:
 
     from lakepoint.results import Column, Row
 
-Reader = Callable[[Any], Any]
+Values = list[Any]
 
 UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
 DAYS_IN_400_YEARS = 146_097
 DECIMAL128_DIGITS = 38
+
+
+def _converted(values: Values, read: Callable[[Any], Any], data_type: pa.DataType) -> pa.Array:
+    return pa.array([None if value is None else read(value) for value in values], data_type)
+
+
+def _parsed(texts: Values, data_type: pa.DataType) -> pa.Array:
+    return pa.array(texts, pa.string()).cast(data_type)
 
 
 def _days(date: str) -> int:
@@ -39,97 +51,93 @@ def _ticks(clock: str, digits: int) -> int:
     return int(f"{seconds}{fraction:0<{digits}}")
 
 
-def _timestamp(unit: str, zone: str | None = None) -> tuple[pa.DataType, Reader]:
-    digits = UNIT_DIGITS[unit]
-    day = 86_400 * 10**digits
+def _dates(texts: Values) -> pa.Array:
+    try:
+        return _parsed(texts, pa.date32())
+    except pa.ArrowInvalid:  # pyarrow reads only years of four digits.
+        return _converted(texts, _days, pa.date32())
 
+
+def _far_timestamps(texts: Values, unit: str, zone: str | None) -> pa.Array:
     def read(text: str) -> Any:
         date, _, clock = text.partition("T")
-        return _days(date) * day + _ticks(clock, digits)
+        return _days(date) * 86_400 * 10 ** UNIT_DIGITS[unit] + _ticks(clock, UNIT_DIGITS[unit])
 
-    return pa.timestamp(unit, zone), read
-
-
-def _decimal(precision: int, scale: int) -> tuple[pa.DataType, Reader]:
-    kind = pa.decimal128 if precision <= DECIMAL128_DIGITS else pa.decimal256
-    return kind(precision, scale), Decimal
-
-
-def _nested(column: Column, kind: str, finest: str) -> tuple[pa.DataType, Reader]:
-    types, readers = zip(*(_plan(field, finest) for field in column.fields), strict=True)
-    if kind == "list":
-        return pa.list_(types[0]), lambda items: [readers[0](item) for item in items]
-    if kind == "struct":
-        named = [(field.name, reader) for field, reader in zip(column.fields, readers, strict=True)]
-        fields = [(field.name, field_type) for field, field_type in zip(column.fields, types, strict=True)]
-        return pa.struct(fields), lambda members: {name: read(members.get(name)) for name, read in named}
-
-    def read_map(entries: Any) -> Any:
-        pairs = entries.items() if isinstance(entries, dict) else [(pair["key"], pair["value"]) for pair in entries]
-        return [(readers[0](key), readers[1](value)) for key, value in pairs]
-
-    return pa.map_(*types), read_map
+    try:
+        return _converted(texts, read, pa.timestamp(unit, zone))
+    except OverflowError:
+        if unit != "ns":
+            raise
+        # Spark's INT96 times are nanoseconds by type, but reach years such as 9999, which only microseconds hold.
+        return _far_timestamps(texts, "us", zone)
 
 
-def _scalar(type_name: str, finest: str) -> tuple[pa.DataType, Reader]:
+def _timestamps(texts: Values, unit: str, zone: str | None = None) -> pa.Array:
+    # Some versions of pyarrow let a count of nanoseconds wrap around.
+    if unit != "ns" or all("1678" < text < "2262" for text in texts if text):
+        with suppress(pa.ArrowInvalid):
+            return _parsed(texts, pa.timestamp(unit, zone))
+    return _far_timestamps(texts, unit, zone)
+
+
+def _decimal(precision: int, scale: int) -> pa.DataType:
+    return (pa.decimal128 if precision <= DECIMAL128_DIGITS else pa.decimal256)(precision, scale)
+
+
+def _scalars(type_name: str, values: Values) -> pa.Array:
     kind, _, rest = type_name.partition("(")
     arguments = rest.rstrip(")").split(",")
     match kind:
         case "timestamp":
-            return _timestamp(finest if arguments[0] == "ns" else arguments[0], *arguments[1:])
+            return _timestamps(values, *arguments)
         case "time":
             unit = arguments[0]
-            return (pa.time32 if unit in ("s", "ms") else pa.time64)(unit), lambda text: _ticks(text, UNIT_DIGITS[unit])
+            data_type = (pa.time32 if unit in ("s", "ms") else pa.time64)(unit)
+            return _converted(values, lambda text: _ticks(text, UNIT_DIGITS[unit]), data_type)
         case "date":
-            return pa.date32(), _days
+            return _dates(values)
         case "decimal":
-            return _decimal(*map(int, arguments))
+            return _parsed(values, _decimal(*map(int, arguments)))
         case "int128":
-            return _decimal(DECIMAL128_DIGITS, 0)
+            return pa.array(values, _decimal(DECIMAL128_DIGITS, 0))
         case "binary":
-            return pa.binary(), base64.b64decode
+            return _converted(values, base64.b64decode, pa.binary())
         case "uuid":
-            return pa.binary(16), lambda text: uuid.UUID(text).bytes
+            return _converted(values, lambda text: uuid.UUID(text).bytes, pa.binary(16)).cast(pa.uuid())
         case "float16" | "float32" | "float64":
-            return pa.type_for_alias(kind if kind != "float16" else "float32"), float
+            return _converted(values, float, pa.float64()).cast(pa.type_for_alias(kind))
         case _:
-            return pa.type_for_alias(kind), lambda value: value
+            return pa.array(values, pa.type_for_alias(kind))
 
 
-def _plan(column: Column, finest: str) -> tuple[pa.DataType, Reader]:
-    """The type to build a column in, and what makes pyarrow's input from one of its values."""
-    kind = column.type.partition("<")[0]
-    data_type, read = _nested(column, kind, finest) if column.fields else _scalar(column.type, finest)
-    return data_type, lambda value: None if value is None else read(value)
+def _pairs(entries: Any) -> Iterable[tuple[Any, Any]]:
+    return entries.items() if isinstance(entries, dict) else [(pair["key"], pair["value"]) for pair in entries]
 
 
-def _true_type(column: Column, built: pa.DataType) -> pa.DataType:
-    """Puts in the two types that pyarrow can cast to but not always build: UUIDs and half floats."""
-    if pa.types.is_struct(built):
-        pairs = zip(column.fields, built, strict=True)
-        return pa.struct([(field.name, _true_type(field, member.type)) for field, member in pairs])
-    if pa.types.is_map(built):
-        return pa.map_(*map(_true_type, column.fields, [built.key_type, built.item_type]))
-    if pa.types.is_list(built):
-        return pa.list_(_true_type(column.fields[0], built.value_type))
-    return {"uuid": pa.uuid(), "float16": pa.float16()}.get(column.type, built)
+def _members(columns: Iterable[Column], rows: list[Row]) -> dict[str, pa.Array]:
+    return {column.name: _array(column, [row.get(column.name) for row in rows]) for column in columns}
 
 
-def _array(column: Column, rows: list[Row], finest: str = "ns") -> pa.Array:
-    data_type, read = _plan(column, finest)
-    try:
-        array = pa.array([read(row.get(column.name)) for row in rows], data_type)
-    except OverflowError:
-        if finest != "ns":
-            raise
-        # Spark's INT96 times are nanoseconds by type, but reach years such as 9999, which only microseconds hold.
-        return _array(column, rows, "us")
-    true_type = _true_type(column, data_type)
-    return array if true_type == data_type else array.cast(true_type)
+def _array(column: Column, values: Values) -> pa.Array:
+    if not column.fields:
+        return _scalars(column.type, values)
+    nulls = pa.array([value is None for value in values], pa.bool_())
+    if column.type.startswith("struct"):
+        members = _members(column.fields, [value or {} for value in values])
+        return pa.StructArray.from_arrays(list(members.values()), list(members), mask=nulls)
+    groups = [value or () for value in values]
+    offsets = pa.array(accumulate(map(len, groups), initial=0), pa.int32())
+    if column.type.startswith("list"):
+        return pa.ListArray.from_arrays(
+            offsets, _array(column.fields[0], list(chain.from_iterable(groups))), mask=nulls
+        )
+    pairs = list(chain.from_iterable(map(_pairs, groups)))
+    keys, items = (_array(field, [pair[side] for pair in pairs]) for side, field in enumerate(column.fields))
+    return pa.MapArray.from_arrays(offsets, keys, items, mask=nulls)
 
 
 def to_table(columns: Iterable[Column], rows: list[Row]) -> pa.Table:
-    return pa.table({column.name: _array(column, rows) for column in columns})
+    return pa.table(_members(columns, rows))
 
 
 def to_frame(table: pa.Table) -> pandas.DataFrame:

@@ -6,6 +6,7 @@ import json
 import os
 import urllib.parse
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import urllib3
 
@@ -20,7 +21,7 @@ WITH_SCHEMA: Params = {"schema": "true"}
 
 
 class Client:
-    """A pool of connections to one server, safe to share between threads.
+    """A pool of connections to one server, safe to share between threads and with forked processes.
 
     `url` and `token` default to $LAKEPOINT_URL and $LAKEPOINT_TOKEN. A request that meets a broken connection,
     an overloaded server or a failing store is sent up to `retries` more times. `timeout` is in seconds, for each try.
@@ -51,7 +52,8 @@ class Client:
             backoff_jitter=0.1,
             raise_on_status=False,
         )
-        self._pool = urllib3.PoolManager(maxsize=16, timeout=timeout, retries=retry, ca_certs=ca_file)
+        self._new_pool = partial(urllib3.PoolManager, maxsize=16, timeout=timeout, retries=retry, ca_certs=ca_file)
+        self._pool, self._pid = self._new_pool(), os.getpid()
 
     def close(self) -> None:
         self._pool.clear()
@@ -159,6 +161,9 @@ class Client:
         return self._send("GET", f"{path}?{urllib.parse.urlencode(params, doseq=True)}")
 
     def _send(self, method: str, target: str, body: Json | None = None) -> Json:
+        if self._pid != os.getpid():
+            # On a connection shared with its parent, a process could be given the other's reply.
+            self._pool, self._pid = self._new_pool(), os.getpid()
         try:
             response = self._pool.request(method, self.url + target, json=body, headers=self._headers, redirect=False)
         except urllib3.exceptions.HTTPError as failure:

@@ -7,6 +7,7 @@ import datetime as dt
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
+from enum import Enum
 from typing import Literal
 from uuid import UUID
 
@@ -20,13 +21,24 @@ Params = dict[str, str | list[str]]
 
 
 def spell(value: object) -> str:
-    """A value as the server reads it."""
-    if value is None:
-        raise ValueError("None cannot be part of a key: rows with a null key are not indexed")
+    """A value as the server reads it. Anything doubtful raises, since as text it would be some other key."""
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, bytes | bytearray | memoryview):
         return base64.b64encode(value).decode()
+    is_numpy_scalar = getattr(value, "shape", None) == ()
+    if not (value is None or isinstance(value, Scalar) or is_numpy_scalar):
+        raise TypeError(
+            f"a {type(value).__name__} cannot be a key or a time; pass its text, or for many keys use batch()"
+        )
+    if value is None or value != value:
+        raise ValueError("None, NaN and NaT cannot be looked up: rows with a null key are not indexed")
+    if isinstance(value, float) and abs(value) >= 2**53:
+        raise ValueError("a float this large may have been rounded; pass an int or a str")
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()
     return f"{value:f}" if isinstance(value, Decimal) else str(value)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Page:
     """One reply: a lookup's rows or an aggregate's groups."""
 
     rows: list[Row]
-    columns: tuple[Column, ...]
+    schema: list[Json]
     next_cursor: str | None
     stats: Stats
 
@@ -52,10 +53,14 @@ class Page:
     def from_json(cls, reply: Json) -> Page:
         return cls(
             rows=reply["groups"] if "groups" in reply else reply["rows"],
-            columns=tuple(map(Column.from_json, reply["schema"])),
+            schema=reply["schema"],
             next_cursor=reply.get("next_cursor"),
             stats=Stats(*(reply["stats"][field.name] for field in fields(Stats))),
         )
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(map(Column.from_json, self.schema))
 
 
 class Rows:

@@ -2,12 +2,22 @@
 
 #include "server/api/mcp/protocol.h"
 
+static void respond(lp_call *call);
+
+static void run_query(lp_call *call) {
+    const lp_mcp_turn *turn = call->state;
+    lp_call_run(call, &turn->query.request, 1,
+                &(lp_run_options){.default_rows = LP_MCP_DEFAULT_ROWS, .done = respond});
+}
+
 static void respond(lp_call *call) {
     const lp_answer *answer = lp_job_answer(call->job, 0);
     if (answer->error)
         lp_call_note_error(call, answer->error);
-    lp_mcp_respond(call->state, answer, &call->http->out);
-    lp_call_finish(call, LP_JSON_TYPE);
+    if (lp_mcp_respond(call->state, answer, &call->http->out))
+        lp_call_finish(call, LP_JSON_TYPE);
+    else
+        run_query(call);
 }
 
 void lp_mcp_serve(lp_call *call) {
@@ -20,8 +30,7 @@ void lp_mcp_serve(lp_call *call) {
 
     switch (lp_mcp_receive(turn, http->body, &http->out)) {
     case LP_MCP_QUERY:
-        lp_call_run(call, &turn->query.request, 1,
-                    &(lp_run_options){.default_rows = LP_MCP_DEFAULT_ROWS, .done = respond});
+        run_query(call);
         break;
     case LP_MCP_ANSWERED:
         http->status = turn->http_status;

@@ -52,21 +52,24 @@ static void free_pending(pending *p) {
     free(p);
 }
 
+static void run(pending *p) {
+    lp_job_options options = p->session->job_options;
+    options.user = p;
+    p->job = lp_job_new(p->session->lane, &p->turn.query.request, 1, &options);
+    lp_job_run(p->job);
+}
+
 static void on_answer(lp_job *job, void *user) {
     pending *p = user;
     session *s = p->session;
-    lp_mcp_respond(&p->turn, lp_job_answer(job, 0), &s->output);
+    if (!lp_mcp_respond(&p->turn, lp_job_answer(job, 0), &s->output)) {
+        lp_job_release(job);
+        run(p);
+        return;
+    }
     write_output(s);
     free_pending(p);
     close_if_idle(s);
-}
-
-static void run(session *s, pending *p) {
-    lp_job_options options = s->job_options;
-    options.user = p;
-    p->job = lp_job_new(s->lane, &p->turn.query.request, 1, &options);
-    LIST_INSERT_HEAD(&s->running, p, link);
-    lp_job_run(p->job);
 }
 
 static void cancel(session *s, lp_view id) {
@@ -87,7 +90,8 @@ static void serve_line(session *s, lp_view line) {
     p->turn.scope = (lp_mcp_scope){s->engine, s->job_options.grant, &p->arena};
     switch (lp_mcp_receive(&p->turn, line, &s->output)) {
     case LP_MCP_QUERY:
-        run(s, p);
+        LIST_INSERT_HEAD(&s->running, p, link);
+        run(p);
         return;
     case LP_MCP_ANSWERED:
         write_output(s);

@@ -222,10 +222,15 @@ lp_mcp_step lp_mcp_receive(lp_mcp_turn *turn, lp_view message, lp_buf *out) {
     return step;
 }
 
-void lp_mcp_respond(const lp_mcp_turn *turn, const lp_answer *answer, lp_buf *out) {
+bool lp_mcp_respond(lp_mcp_turn *turn, const lp_answer *answer, lp_buf *out) {
+    size_t start = out->len;
     open_result(turn, out);
-    lp_mcp_put_answer(out, &turn->query, answer);
-    close_response(out);
+    bool is_final = lp_mcp_put_answer(out, &turn->query, answer, turn->scope.arena);
+    if (is_final)
+        close_response(out);
+    else
+        out->len = start;
+    return is_final;
 }
 
 void lp_mcp_refuse(lp_mcp_turn *turn, const lp_error *err, lp_buf *out) {

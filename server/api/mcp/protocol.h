@@ -30,6 +30,7 @@ typedef enum {
 
 /* A response is one line of JSON, without its newline. */
 lp_mcp_step lp_mcp_receive(lp_mcp_turn *turn, lp_view message, lp_buf *out);
-void lp_mcp_respond(const lp_mcp_turn *turn, const lp_answer *answer, lp_buf *out);
+/* False, with nothing written, where `query.request` has changed and must be run again. */
+bool lp_mcp_respond(lp_mcp_turn *turn, const lp_answer *answer, lp_buf *out);
 /* The response to a message that could not be read. */
 void lp_mcp_refuse(lp_mcp_turn *turn, const lp_error *err, lp_buf *out);

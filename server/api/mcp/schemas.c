@@ -115,9 +115,35 @@ static void summarize_table(lp_buf *text, const lp_table_description *table, boo
         put_list(text, "; by ", &table->secondary);
         put_list(text, "; by, sorted, ", &table->sorted);
     }
-    for (uint32_t i = 0; i < table->columns.field_count; i++) {
-        lp_put_format(text, "%s%s ", i ? ", " : "; columns ", table->columns.fields[i].name);
-        lp_put_type_name(text, &table->columns.fields[i].type);
+}
+
+/* As many as end before `text` is `enough` bytes long. */
+static void summarize_columns(lp_buf *text, const lp_type *columns, size_t enough) {
+    for (uint32_t i = 0; i < columns->field_count; i++) {
+        size_t before = text->len;
+        lp_put_format(text, "%s%s ", i ? ", " : "; columns ", columns->fields[i].name);
+        lp_put_type_name(text, &columns->fields[i].type);
+        if (text->len > enough) {
+            text->len = before;
+            lp_put_format(text, "; list_tables has %u%s columns", columns->field_count - i, i ? " more" : "");
+            return;
+        }
+    }
+}
+
+static void summarize_tables(lp_buf *text, const offer *offered) {
+    enum { HEAD_BYTES = 150 }; /* about what a table takes without its columns */
+    size_t end = text->len + LP_MAX_MCP_SUMMARY_BYTES;
+    for (size_t i = 0; i < offered->count; i++) {
+        size_t before = text->len, left = offered->count - i;
+        summarize_table(text, &offered->tables[i], offered->pinned);
+        summarize_columns(text, &offered->tables[i].columns,
+                          end - LP_MIN(left * HEAD_BYTES, LP_MAX_MCP_SUMMARY_BYTES));
+        if (text->len > end) {
+            text->len = before;
+            lp_put_format(text, "\nlist_tables has %zu more.", left);
+            return;
+        }
     }
 }
 
@@ -126,17 +152,7 @@ static void put_description(lp_buf *out, const char *purpose, const offer *offer
     lp_put_text(&text, purpose);
     if (offered->pinned)
         lp_put_text(&text, " This connection is bound to one key, which is supplied for you.");
-    size_t start = text.len, left_out = 0;
-    for (size_t i = 0; i < offered->count; i++) {
-        size_t before = text.len;
-        summarize_table(&text, &offered->tables[i], offered->pinned);
-        if (text.len - start > LP_MAX_MCP_SUMMARY_BYTES) {
-            text.len = before;
-            left_out++;
-        }
-    }
-    if (left_out)
-        lp_put_format(&text, "\nCall list_tables for %zu tables that are not described here.", left_out);
+    summarize_tables(&text, offered);
     lp_put_text(out, "\"description\":");
     lp_put_json_string(out, lp_buf_view(&text));
     lp_buf_free(&text);

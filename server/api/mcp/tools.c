@@ -21,6 +21,15 @@ static bool may_be_rounded(const json_t *value) {
     return number > SAFE_INTEGER || number < -SAFE_INTEGER;
 }
 
+static bool check_exact(const json_t *arguments, lp_error *err) {
+    static const char *const names[] = {"key", "start", "end", "from", "to"};
+    for (size_t i = 0; i < LP_COUNT(names); i++)
+        if (may_be_rounded(json_object_get(arguments, names[i])))
+            return lp_fail(err, LP_E_BAD_REQUEST,
+                           "a number this large may have been rounded; send %s as a string", names[i]);
+    return true;
+}
+
 /* Models fill optional arguments with "". The engine would take that for a real start, end or prefix. */
 static void drop_blanks(lp_param_list *params) {
     size_t kept = 0;
@@ -46,10 +55,7 @@ bool lp_mcp_read_query(lp_request_kind kind, json_t *arguments, lp_arena *arena,
     if (arguments && !json_is_null(arguments)) {
         if (!json_is_object(arguments))
             return lp_fail(err, LP_E_BAD_REQUEST, "the arguments must be an object");
-        if (may_be_rounded(json_object_get(arguments, "key")))
-            return lp_fail(err, LP_E_BAD_REQUEST,
-                           "a number this large may have been rounded; send key as a string");
-        if (!lp_param_list_from_json(arguments, arena, &params, err))
+        if (!check_exact(arguments, err) || !lp_param_list_from_json(arguments, arena, &params, err))
             return false;
     }
     drop_blanks(&params);
@@ -97,7 +103,6 @@ static void put_failure(lp_buf *out, const lp_error *err) {
 
 /* Twice: some hosts show the model the text, and others the structure. */
 static void put_success(lp_buf *out, lp_view json) {
-    json = lp_view_trim(json);
     put_content(out, json);
     lp_put_text(out, ",\"structuredContent\":");
     lp_put_view(out, json);
@@ -112,40 +117,49 @@ static bool has_unsafe_integer(const lp_value *values, size_t count) {
     return false;
 }
 
-static void explain_size(const lp_mcp_query *query, size_t rows, size_t rows_that_fit, lp_error *err) {
-    if (query->request.kind == LP_AGGREGATE)
-        lp_error_set(err, LP_E_LIMIT,
+static void put_too_large(lp_buf *out, lp_request_kind kind, size_t rows, size_t rows_that_fit) {
+    lp_error err;
+    if (kind == LP_AGGREGATE)
+        lp_error_set(&err, LP_E_LIMIT,
                      "%zu groups are too much to return; set top to %zu or less, or use a longer period or a "
                      "shorter window",
                      rows, LP_MAX(rows_that_fit, 1));
-    else if (rows_that_fit)
-        lp_error_set(err, LP_E_LIMIT,
-                     "these rows are large; name the columns that you need, or set limit to %zu or less",
-                     rows_that_fit);
     else
-        lp_error_set(err, LP_E_LIMIT, "even one of these rows is too large; name the columns that you need");
+        lp_error_set(&err, LP_E_LIMIT, "the next row alone is too large; name the columns that you need");
+    put_failure(out, &err);
 }
 
-void lp_mcp_put_answer(lp_buf *out, const lp_mcp_query *query, const lp_answer *answer) {
+static void set_limit(lp_request *request, size_t rows, lp_arena *arena) {
+    lp_param_list params = {0};
+    for (size_t i = 0; i < request->param_count; i++)
+        if (!lp_view_is(request->params[i].name, "limit"))
+            LP_ARENA_PUSH(arena, &params, request->params[i]);
+    LP_ARENA_PUSH(arena, &params,
+                  (lp_param){LP_LITERAL("limit"), lp_view_of(lp_arena_format(arena, "%zu", rows))});
+    *request = (lp_request){request->kind, params.items, params.count};
+}
+
+bool lp_mcp_put_answer(lp_buf *out, lp_mcp_query *query, const lp_answer *answer, lp_arena *arena) {
     if (answer->error) {
         put_failure(out, answer->error);
-        return;
+        return true;
     }
-    lp_arena arena = {0};
-    lp_buf json = {0};
-    lp_renderer renderer = {
-        .kind = query->request.kind, .form.window = true, .arena = &arena, .one_page = true};
+    lp_request_kind kind = query->request.kind;
+    lp_renderer renderer = {.kind = kind, .form.window = true, .arena = arena, .one_page = true};
     renderer.form.spelling.quote_int64 =
         has_unsafe_integer(answer->cells, answer->row_count * answer->row_type.field_count);
-    if (lp_render(&renderer, answer, &json, query->most_bytes) && json.len <= query->most_bytes) {
+    lp_buf json = {0};
+    bool fits = lp_render(&renderer, answer, &json, query->most_bytes) && json.len <= query->most_bytes;
+    size_t rows_that_fit = LP_MAX(renderer.rows_written, 1) - 1; /* The last one crossed the line. */
+    bool is_final = fits || kind == LP_AGGREGATE || !rows_that_fit;
+    if (fits)
         put_success(out, lp_buf_view(&json));
-    } else {
-        lp_error err;
-        explain_size(query, answer->row_count, renderer.rows_written * query->most_bytes / json.len, &err);
-        put_failure(out, &err);
-    }
+    else if (is_final)
+        put_too_large(out, kind, answer->row_count, rows_that_fit);
+    else /* Only the engine can make the cursor of a shorter page. */
+        set_limit(&query->request, rows_that_fit, arena);
     lp_buf_free(&json);
-    lp_arena_free(&arena);
+    return is_final;
 }
 
 void lp_mcp_put_tables(lp_buf *out, const lp_mcp_scope *scope) {

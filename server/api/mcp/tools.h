@@ -28,6 +28,7 @@ typedef struct {
 bool lp_mcp_read_query(lp_request_kind kind, json_t *arguments, lp_arena *arena, lp_mcp_query *out,
                        lp_error *err);
 
-/* A failure is a result too, with advice, so that the model sees it and can correct the call. */
-void lp_mcp_put_answer(lp_buf *out, const lp_mcp_query *query, const lp_answer *answer);
+/* A failure is a result too, with advice, so that the model sees it and can correct the call.
+ * False, with nothing written, where the page is too large: the query now asks for the rows that fit. */
+bool lp_mcp_put_answer(lp_buf *out, lp_mcp_query *query, const lp_answer *answer, lp_arena *arena);
 void lp_mcp_put_tables(lp_buf *out, const lp_mcp_scope *scope);

@@ -16,6 +16,13 @@ export function pick(params, names, extra = {}) {
   return picked;
 }
 
+/** A column's name as a list or a condition takes it. */
+export const columnName = (name) => (/[,!<>=]| in /i.test(name) ? `"${name}"` : name);
+
+/** The condition that a column has this value. */
+export const equality = (column, text) =>
+  `${columnName(column)}=${/^[\w.:-]+$/.test(text) ? text : `'${text.replaceAll("'", "''")}'`}`;
+
 /** Rejects with the server's message, and its HTTP status as `status`. */
 export async function get(path, params, signal) {
   const headers = token() ? { Authorization: `Bearer ${token()}` } : {};

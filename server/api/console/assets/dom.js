@@ -20,6 +20,10 @@ export function fillSelect(select, choices, wanted) {
   select.selectedIndex = Math.max(0, choices.findIndex(([value]) => value === wanted));
 }
 
+const MOST_CHARACTERS = 2000;
+
+export const clipped = (text) => (text.length > MOST_CHARACTERS ? `${text.slice(0, MOST_CHARACTERS)}…` : text);
+
 export const percent = (part, whole) => `${whole > 0 ? Math.max(0, (100 * part) / whole) : 0}%`;
 
 /** Groups the digits of a number or of its text, with no rounding. */

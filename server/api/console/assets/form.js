@@ -2,7 +2,7 @@
 
 import { byId, element, fillSelect } from "./dom.js";
 
-const PLAIN_FIELDS = ["from", "to", "tz"];
+const WINDOW_FIELDS = ["from", "to", "tz"];
 const RANGE_FIELDS = { prefix: "Or a prefix", start: "Or from", end: "Up to" };
 
 let filters = [];
@@ -54,13 +54,14 @@ export function showForm(tables, table, params) {
   showKeys(table, params);
   byId("keys").querySelectorAll("input")[focused]?.focus();
 
-  for (const name of PLAIN_FIELDS) {
+  for (const name of WINDOW_FIELDS) {
     byId(name).value = params.get(name) ?? "";
     byId(name).parentElement.hidden = !table.time;
   }
   const example = (time) => (time === undefined ? "YYYY-MM-DD" : String(time).split("T")[0]);
   byId("from").placeholder = example(table.time_span?.first);
   byId("to").placeholder = example(table.time_span?.last);
+  byId("shown").value = params.getAll("columns").join(",");
   byId("where").value = "";
   filters = params.getAll("where");
   showFilters();
@@ -74,9 +75,10 @@ export function readForm() {
   for (const input of inputs) {
     if (input.name === "key" ? hasKey : input.value) params.append(input.name, input.value);
   }
-  for (const name of PLAIN_FIELDS) {
+  for (const name of WINDOW_FIELDS) {
     if (byId(name).value.trim()) params.set(name, byId(name).value.trim());
   }
+  if (byId("shown").value.trim()) params.set("columns", byId("shown").value.trim());
   for (const filter of new Set([...filters, byId("where").value.trim()])) {
     if (filter) params.append("where", filter);
   }

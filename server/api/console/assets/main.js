@@ -1,7 +1,7 @@
 // The page's URL is its whole state: every control navigates, and `render` draws what the URL says.
 
 import { activityChart, loadActivity } from "./activity.js";
-import { asCurl, get, pick, setToken, token } from "./api.js";
+import { asCurl, columnName, get, pick, setToken, token } from "./api.js";
 import { byId, counted, duration, element, fillSelect, grouped, notice, size } from "./dom.js";
 import { focusKey, isBound, readForm, showForm } from "./form.js";
 import { rowsTable } from "./rows.js";
@@ -11,8 +11,9 @@ import { waterfall } from "./waterfall.js";
 const PAGE_ROWS = "100";
 const KEYS = ["key", "prefix", "start", "end"];
 const SELECTION = ["table", "by", ...KEYS, "from", "to", "tz", "where"];
-const LOOKUP = [...SELECTION, "order", "cursor"];
-const VIEW = [...SELECTION, "order", "top", "metric"];
+const FORM = [...SELECTION, "columns"];
+const LOOKUP = [...FORM, "order", "cursor"];
+const VIEW = [...FORM, "order", "top", "metric"];
 const EXACT = { int64: "string", schema: "true" };
 
 let tables = [];
@@ -118,16 +119,17 @@ function showSummaries(table, params, signal) {
   summarize("activity", `${selection}`, signal, async () => {
     describe("");
     if (!table.time) return [notice("This table has no time column.")];
-    const datesOnly = table.columns.some(({ name, type }) => name === table.time && type === "date");
-    return activityChart(await loadActivity(aggregate, datesOnly), describe, (from, to) => change({ from, to }));
+    const type = table.columns.find(({ name }) => name === table.time)?.type;
+    if (/^u?int/.test(type)) return [notice(`${table.time} holds plain integers, which have no days.`)];
+    return activityChart(await loadActivity(aggregate, type === "date"), describe, (from, to) => change({ from, to }));
   });
 
-  const sums = table.summed.map((name) => [`sum(${name})`, `by ${name}`]);
+  const sums = table.summed.map((name) => [`sum(${columnName(name)})`, `by ${name}`]);
   fillSelect(byId("top"), rankable(table, params.get("by")).map((name) => [name, name]), params.get("top"));
   fillSelect(byId("metric"), [["count", "by rows"], ...sums], params.get("metric"));
   const [column, metrics] = [byId("top").value, byId("metric").value];
   summarize("top-values", `${selection} ${column} ${metrics}`, signal, async () =>
-    topList(await aggregate({ group_by: column, metrics, top: TOP_COUNT }), addFilter),
+    topList(await aggregate({ group_by: columnName(column), metrics, top: TOP_COUNT }), addFilter),
   );
 }
 
@@ -169,7 +171,7 @@ async function start() {
 }
 
 async function copyCurl({ currentTarget: button }) {
-  const command = asCurl("lookup", pick(readForm(), SELECTION, { order: current().get("order") }));
+  const command = asCurl("lookup", pick(readForm(), FORM, { order: current().get("order") }));
   try {
     await navigator.clipboard.writeText(command);
     byId("announcement").textContent = button.textContent = "Copied";
@@ -184,14 +186,14 @@ byId("query").onsubmit = (event) => {
   event.preventDefault();
   const kept = ["order", "top", "metric"].map((name) => [name, current().get(name)]);
   summarized = {};
-  go(pick(readForm(), SELECTION, Object.fromEntries(kept)));
+  go(pick(readForm(), FORM, Object.fromEntries(kept)));
 };
 byId("table").onchange = ({ target }) => {
   const keyOf = (name) => `${(tables.find((table) => table.name === name) ?? tables[0]).key}`;
   const sameKey = !byId("by").value && keyOf(target.value) === keyOf(current().get("table"));
   go(pick(readForm(), sameKey ? ["table", "key"] : ["table"]));
 };
-byId("by").onchange = () => go(pick(readForm(), ["table", "by", "from", "to", "tz"]));
+byId("by").onchange = () => go(pick(readForm(), ["table", "by", "from", "to", "tz", "columns"]));
 for (const name of ["order", "top", "metric"]) byId(name).onchange = ({ target }) => change({ [name]: target.value });
 byId("next").onclick = () => nextPage && byId("results").ariaBusy === "false" && turnTo([...trail(), nextPage]);
 byId("previous").onclick = () => current().has("cursor") && turnTo(trail().slice(0, -1));

@@ -1,8 +1,6 @@
 // A page of rows. 64-bit integers arrive as strings, and are never made numbers.
 
-import { element, span } from "./dom.js";
-
-const MOST_CELL_CHARACTERS = 2000;
+import { clipped, element, span } from "./dom.js";
 
 const isNumeric = (column) => /^(u?int|float|decimal)/.test(column.type);
 
@@ -22,8 +20,7 @@ function nested(value, column) {
 function cell(value, column) {
   const kind = isNumeric(column) ? "number" : /^(time|date)/.test(column.type) ? "moment" : "";
   if (value === null) return element("td", { className: `${kind} null` }, "null");
-  const whole = column.fields ? nested(value, column) : String(value);
-  const text = whole.length > MOST_CELL_CHARACTERS ? `${whole.slice(0, MOST_CELL_CHARACTERS)}…` : whole;
+  const text = clipped(column.fields ? nested(value, column) : String(value));
   return element("td", { className: kind, title: text.length > 40 ? text : "" }, text);
 }
 

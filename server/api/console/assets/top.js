@@ -1,6 +1,7 @@
 // The values of one column that have the most rows, or the largest sum.
 
-import { element, grouped, notice, percent, rove, span } from "./dom.js";
+import { equality } from "./api.js";
+import { clipped, element, grouped, notice, percent, rove, span } from "./dom.js";
 
 export const TOP_COUNT = 7;
 
@@ -13,16 +14,14 @@ export function rankable(table, by) {
   return columns.sort((a, b) => merit(b) - merit(a)).map((column) => column.name);
 }
 
-const quoted = (text) => (/^[\w.:-]+$/.test(text) ? text : `'${text.replaceAll("'", "''")}'`);
-
 /** `choose` is given the condition that keeps a chosen value. */
 export function topList({ schema, groups }, choose) {
   if (!groups.length) return [notice("No rows.")];
   const [column, metric] = schema.map((field) => field.name);
   const peak = Number(groups[0][metric]);
   const buttons = groups.map(({ [column]: value, [metric]: amount }) => {
-    const text = String(value);
-    const onclick = () => value === null || choose(`${column}=${quoted(text)}`);
+    const text = clipped(String(value));
+    const onclick = () => value === null || choose(equality(column, String(value)));
     return element(
       "button",
       { type: "button", title: text, ariaDisabled: value === null, onclick },
