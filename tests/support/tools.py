@@ -33,3 +33,4 @@ async def install(packages: list[str], prefix: Path) -> None:
 
 if __name__ == "__main__" and not all(map(find, CONDA_PACKAGES)):
     asyncio.run(install(list(CONDA_PACKAGES.values()), CACHE / "tools"))
+    os._exit(0)  # rattler's threads cannot be stopped, and crash an interpreter that shuts down under them.
