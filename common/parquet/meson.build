@@ -5,6 +5,7 @@ sources += files(
   'schema.c',
   'stored.c',
   'thrift.c',
+  'decode/assembly.c',
   'decode/codec.c',
   'decode/delta.c',
   'decode/entries.c',

@@ -1,4 +1,4 @@
-/* Some whole rows of one leaf, gathered from its pages, and the nested values that several leaves make. */
+/* Some whole rows of one leaf, gathered from its pages. */
 #pragma once
 
 #include "common/base/memory.h"
@@ -9,7 +9,6 @@ typedef struct {
     lp_buf repetitions;      /* empty where the leaf does not repeat */
     lp_buf definitions;      /* its `len` is the count of entries */
     LP_VEC(lp_value) values; /* those that are not null; once spread, one for each entry */
-    size_t next;             /* the entry that assembly has come to */
 } lp_pq_entries;
 
 void lp_pq_entries_clear(lp_pq_entries *entries);
@@ -22,7 +21,9 @@ lp_value *lp_pq_entries_add(lp_pq_entries *entries, const lp_pq_levels *levels, 
 /* Puts nulls among the values, once all are in. */
 void lp_pq_entries_spread(lp_pq_entries *entries, const lp_pq_leaf *leaf);
 
-/* A value for each of `rows` rows of a column. `leaves` are the spread entries of the leaves beneath it, from
- * its first. The values borrow from those and from the arena. NULL where the levels make no such rows. */
-const lp_value *lp_pq_assemble(const lp_pq_node *column, lp_pq_entries *leaves, size_t rows, lp_arena *arena,
-                               lp_error *err);
+/* The value, or else null, without a branch. */
+static inline lp_value lp_pq_value_if(bool is_present, lp_value value) {
+    uint64_t mask = -(uint64_t)is_present;
+    return (lp_value){
+        .u = value.u & mask, .len = value.len & (uint32_t)mask, .tag = value.tag & (uint32_t)mask};
+}

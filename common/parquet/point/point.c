@@ -3,7 +3,7 @@
 #include "common/parquet/point/point.h"
 
 #include "common/base/ranks.h"
-#include "common/parquet/decode/entries.h"
+#include "common/parquet/decode/assembly.h"
 #include "common/parquet/decode/page.h"
 #include "common/parquet/point/pick.h"
 

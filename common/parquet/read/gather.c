@@ -1,5 +1,7 @@
 #include "common/parquet/read/gather.h"
 
+#include "common/parquet/decode/assembly.h"
+
 #include <assert.h>
 
 static void choose_leaves(lp_pq_gatherer *g) {
