@@ -25,7 +25,8 @@ static bool put_file(lp_buf *out, const lp_pq_design *design, const lp_demo_tabl
         columns[c] = table->columns[c].items;
     lp_pq_encoder *encoder = lp_pq_encoder_new();
     lp_pq_writer *writer = lp_pq_writer_new(design, (lp_pq_sink){append, out});
-    const lp_written_groups *groups = lp_pq_encode(encoder, design, columns, table->columns[0].count, err);
+    const lp_written_groups *groups =
+        lp_pq_encode(encoder, design, columns, table->columns[0].count, &(double){0}, err);
     bool ok = groups != NULL;
     for (size_t i = 0; ok && i < groups->count; i++)
         ok = lp_pq_writer_add(writer, &groups->items[i], err);

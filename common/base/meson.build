@@ -9,6 +9,7 @@ sources += files(
   'log.c',
   'memory.c',
   'numbers.c',
+  'pipeline.c',
   'quota.c',
   'seal.c',
   'shortest.cc',

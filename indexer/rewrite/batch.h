@@ -8,6 +8,9 @@
  */
 typedef struct {
     lp_packed_rows rows;
+    uint32_t bucket;
+    const lp_written_groups *groups; /* once it is encoded */
+    double ratio;                    /* for the encoder: set it to 0 for other files' rows */
     uint64_t nested_bytes;
     LP_VEC(lp_value) cells;
     lp_pq_encoder *encoder;
@@ -31,6 +34,6 @@ static inline uint64_t lp_batch_bytes(const lp_batch *batch, const lp_pq_design 
            batch->rows.starts.count * design->schema->type.field_count * sizeof(lp_value);
 }
 
-/* It has rows. The result is valid until the next call. */
-const lp_written_groups *lp_batch_encode(lp_batch *batch, const lp_pq_design *design, lp_error *err);
+/* It has rows. */
+bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, lp_error *err);
 void lp_batch_free(lp_batch *batch);

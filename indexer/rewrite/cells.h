@@ -1,9 +1,9 @@
 /* A row's cells as bytes, for the sorter's payloads.
  *
- * Every cell of a lake passes through here, so the usual kinds take no branch on their size: a byte of tag
- * and length, then that many bytes of a number. Rarer kinds follow the byte in their stored form. Both
- * directions go down each column for a few rows at a time, which keeps branches predictable and wide rows in
- * the cache. */
+ * Every cell of a lake passes through here, so none takes a branch on its size: a byte of tag and length,
+ * then that many bytes of a number, and after that a string's bytes, a time's nanoseconds or nested cells.
+ * Both directions go down each column for a few rows at a time, which keeps branches predictable and wide
+ * rows in the cache. */
 #pragma once
 
 #include "common/base/buf.h"

@@ -2,39 +2,25 @@
  * So one partition keeps every thread busy. */
 #include "indexer/rewrite/files.h"
 
-#include "common/base/system.h"
+#include "common/base/pipeline.h"
 #include "common/parquet/write/writer.h"
 #include "common/store/store.h"
 #include "indexer/rewrite/names.h"
 #include "indexer/rewrite/record.h"
 
-#include <pthread.h>
-
 /* In bytes of memory. An interleaved batch only has to hold many key groups; one of pages is a row group. */
 enum { INTERLEAVED_BATCH = 4 << 20, TARGETS_A_BATCH = 48, PAGES_BATCH = 256 << 20 };
-
-/* Where a batch belongs in the output. */
-typedef struct {
-    uint32_t bucket;
-    uint64_t turn;
-} place;
 
 typedef struct {
     const lp_file_order *order;
     uint64_t batch_bytes;
 
-    pthread_mutex_t taking;
+    /* For the thread that takes a batch. */
     lp_sorter_reader *reader;
     const lp_record *next; /* NULL at the end */
     lp_buf last_key;
-    uint64_t turns_given;
 
-    pthread_mutex_t lock;
-    pthread_cond_t turn_passed;
-    uint64_t turn;
-    bool failed;
-
-    /* For the thread whose turn it is. */
+    /* For the thread that appends one. */
     lp_staged *staged;
     lp_arena *arena;
     lp_upload *upload;
@@ -44,10 +30,14 @@ typedef struct {
 } writing;
 
 /* A batch ends with its bucket, or with a key once it is full. Only a key that fills it twice over is cut. */
-static bool fill_batch(writing *job, lp_batch *into, uint32_t bucket, lp_error *err) {
+static bool take_batch(void *context, unsigned slot, bool *found, lp_error *err) {
+    writing *job = context;
     const lp_shape *shape = job->order->shape;
+    lp_batch *into = &job->order->batches[slot];
+    *found = job->next;
+    into->bucket = *found ? lp_record_bucket(shape, job->next) : 0;
     lp_batch_clear(into);
-    for (bool full = false; job->next && lp_record_bucket(shape, job->next) == bucket;) {
+    for (bool full = false; job->next && lp_record_bucket(shape, job->next) == into->bucket;) {
         lp_view key = lp_record_key(job->next);
         uint64_t bytes = lp_batch_bytes(into, &shape->design);
         if (full && (bytes > 2 * job->batch_bytes || !lp_view_equal(key, lp_buf_view(&job->last_key))))
@@ -64,14 +54,9 @@ static bool fill_batch(writing *job, lp_batch *into, uint32_t bucket, lp_error *
     return true;
 }
 
-static bool take_batch(writing *job, lp_batch *into, place *at, lp_error *err) {
-    pthread_mutex_lock(&job->taking);
-    *at = (place){job->next ? lp_record_bucket(job->order->shape, job->next) : 0, job->turns_given++};
-    bool ok = fill_batch(job, into, at->bucket, err);
-    if (!ok)
-        job->next = NULL;
-    pthread_mutex_unlock(&job->taking);
-    return ok;
+static bool encode_batch(void *context, unsigned slot, lp_error *err) {
+    const writing *job = context;
+    return lp_batch_encode(&job->order->batches[slot], &job->order->shape->design, err);
 }
 
 static bool upload_bytes(void *context, lp_view bytes, lp_error *err) {
@@ -117,52 +102,15 @@ static bool append_group(writing *job, uint32_t bucket, const lp_written_group *
     return (job->writer || open_file(job, err)) && lp_pq_writer_add(job->writer, group, err);
 }
 
-/* False if another thread has failed. */
-static bool await_turn(writing *job, uint64_t turn) {
-    pthread_mutex_lock(&job->lock);
-    while (job->turn != turn && !job->failed)
-        pthread_cond_wait(&job->turn_passed, &job->lock);
-    bool ours = !job->failed;
-    pthread_mutex_unlock(&job->lock);
-    return ours;
-}
-
-static void pass_turn(writing *job, bool ok) {
-    pthread_mutex_lock(&job->lock);
-    job->turn++;
-    job->failed |= !ok;
-    pthread_cond_broadcast(&job->turn_passed);
-    pthread_mutex_unlock(&job->lock);
-}
-
-static bool write_batches(writing *job, lp_batch *batch, lp_error *err) {
-    const lp_file_order *order = job->order;
-    for (place at; take_batch(job, batch, &at, err);) {
-        size_t rows = batch->rows.starts.count;
-        if (rows == 0)
-            return true;
-        const lp_written_groups *groups = lp_batch_encode(batch, &order->shape->design, err);
-        if (!groups)
-            return false;
-        if (!await_turn(job, at.turn))
-            return true;
-        LP_EACH (group, groups)
-            if (!append_group(job, at.bucket, group, err))
-                return false;
-        pass_turn(job, true);
-        double share = (double)rows / (double)job->staged->rows;
-        lp_progress_add(order->progress, (uint64_t)(share * (double)order->progress_total));
-    }
-    return false;
-}
-
-static bool write_task(void *context, size_t number, unsigned worker, lp_error *err) {
-    (void)number;
+static bool append_batch(void *context, unsigned slot, lp_error *err) {
     writing *job = context;
-    bool ok = write_batches(job, &job->order->batches[worker], err);
-    if (!ok)
-        pass_turn(job, false);
-    return ok;
+    const lp_batch *batch = &job->order->batches[slot];
+    LP_EACH (group, batch->groups)
+        if (!append_group(job, batch->bucket, group, err))
+            return false;
+    double share = (double)batch->rows.starts.count / (double)job->staged->rows;
+    lp_progress_add(job->order->progress, (uint64_t)(share * (double)job->order->progress_total));
+    return true;
 }
 
 bool lp_write_files(const lp_file_order *order, lp_staged *staged, lp_arena *arena, lp_error *err) {
@@ -172,14 +120,14 @@ bool lp_write_files(const lp_file_order *order, lp_staged *staged, lp_arena *are
                           : LP_MAX(INTERLEAVED_BATCH, design->target * TARGETS_A_BATCH);
     writing job = {.order = order,
                    .batch_bytes = LP_MIN(wanted, order->batch_memory),
-                   .taking = PTHREAD_MUTEX_INITIALIZER,
                    .reader = lp_sorter_read(order->sorter, 0, UINT64_MAX),
-                   .lock = PTHREAD_MUTEX_INITIALIZER,
-                   .turn_passed = PTHREAD_COND_INITIALIZER,
                    .staged = staged,
                    .arena = arena};
+    for (unsigned i = 0; i < order->threads; i++)
+        order->batches[i].ratio = 0;
     bool ok = lp_sorter_next(job.reader, &job.next, err) &&
-              lp_parallel(order->threads, order->threads, write_task, &job, err) && close_file(&job, err);
+              lp_pipeline(&(lp_stages){take_batch, encode_batch, append_batch}, &job, order->threads, err) &&
+              close_file(&job, err);
     lp_pq_writer_free(job.writer);
     lp_upload_abort(job.upload);
     lp_sorter_reader_free(job.reader);

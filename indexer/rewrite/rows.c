@@ -19,13 +19,14 @@ typedef struct {
 typedef struct {
     const lp_row_source *source;
     LP_VEC(slice) slices;
+    unsigned readers;
 } reading;
 
 /* One slice under way. */
 typedef struct {
     const lp_row_source *source;
     size_t file_number;
-    unsigned worker;
+    unsigned producer, readers; /* of the sorter's producers, it takes turns with every `readers`th */
     lp_pq_file *file;
     lp_row_set deleted;
     lp_binding *bindings;     /* for each column; NULL where the file has the output's schema */
@@ -105,7 +106,7 @@ static bool take_block(slice_reader *reader, const lp_value *const *columns, uin
         reader->key.len = 0;
         lp_put_sort_key(&reader->key, source->shape, columns, row, reader->file_number, first_row + row);
         lp_record record = {lp_buf_view(&reader->key), lp_buf_view(&reader->payloads[i])};
-        if (!lp_sorter_add(source->sorter, reader->worker, record, err))
+        if (!lp_sorter_add(source->sorter, reader->producer, record, err))
             return false;
     }
     return true;
@@ -117,6 +118,8 @@ static bool take_batch(slice_reader *reader, const lp_pq_batch *batch, lp_error 
         if (!take_block(reader, columns, batch->first_row, first,
                         LP_MIN(batch->rows - first, LP_CELL_BLOCK_ROWS), err))
             return false;
+    unsigned next = reader->producer + reader->readers;
+    reader->producer = next < reader->source->threads ? next : next % reader->readers;
     return true;
 }
 
@@ -164,7 +167,7 @@ static bool slice_task(void *context, size_t number, unsigned worker, lp_error *
     reading *all = context;
     slice *part = &all->slices.items[number];
     const lp_lake_file *listed = &all->source->files[part->file];
-    slice_reader reader = {all->source, part->file, worker};
+    slice_reader reader = {all->source, part->file, worker, all->readers};
     reader.file = lp_open_listed(all->source->store, listed, err);
     if (!reader.file)
         return false;
@@ -196,9 +199,11 @@ static void cut_slices(reading *all) {
 bool lp_read_rows(const lp_row_source *source, lp_digest *digest, lp_error *err) {
     if (source->file_count > LP_MAX_PARTITION_FILES)
         return lp_fail(err, LP_E_LIMIT, "a partition can have at most %d files", LP_MAX_PARTITION_FILES);
-    reading all = {source};
+    /* A few large row groups keep few threads busy, and those then fill the others' shares of the sorter. */
+    uint64_t groups = source->sorter ? LP_MAX(source->shape->group_count, 1) : UINT64_MAX;
+    reading all = {source, .readers = (unsigned)LP_MIN(source->threads, groups)};
     cut_slices(&all);
-    bool ok = lp_parallel(all.slices.count, source->threads, slice_task, &all, err);
+    bool ok = lp_parallel(all.slices.count, all.readers, slice_task, &all, err);
     *digest = (lp_digest){0};
     LP_EACH (part, &all.slices) {
         digest->rows += part->digest.rows;

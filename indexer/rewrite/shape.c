@@ -22,6 +22,7 @@ typedef struct {
     pthread_mutex_t lock;
     lp_intern packed_schemas;
     uint32_t *schema_of_file;
+    uint64_t group_count;
     LP_VEC(lp_pq_property) properties; /* the first file's */
     bool *disputed; /* for each of those: some other file has it otherwise, or not at all */
 
@@ -56,6 +57,7 @@ static bool survey_file(survey *found, size_t number, lp_error *err) {
     lp_pq_schema_pack(&packed, file->schema);
     pthread_mutex_lock(&found->lock);
     found->schema_of_file[number] = lp_intern_add(&found->packed_schemas, lp_buf_view(&packed));
+    found->group_count += file->group_count;
     if (number == 0)
         adopt_properties(found, file);
     for (size_t i = 0; number && i < found->properties.count; i++)
@@ -223,6 +225,7 @@ bool lp_shape_of(const lp_rewrite_input *input, const lp_partition *partition, u
     design->target =
         settings->target == LP_DEFAULT_TARGET ? lp_pq_default_target(design->schema) : settings->target;
     shape->buckets = (uint32_t)settings->buckets;
+    shape->group_count = found.group_count;
     return check_bucket_column(settings, &design->schema->type, err) &&
            check_bucket_column(settings, partition->files.items[0].constants, err) &&
            choose_key(shape, settings, err) && (!*settings->time || choose_time(shape, settings->time, err));

@@ -20,21 +20,48 @@ static inline bool bytes_are_less(lp_view a, lp_view b) {
     return lp_view_compare(lp_view_from(a, at), lp_view_from(b, at)) < 0;
 }
 
-static inline bool is_less(lp_value a, lp_value b) {
-    if (a.tag == LP_V_BYTES)
-        return bytes_are_less(lp_value_view(a), lp_value_view(b));
-    if (a.tag == LP_V_FLOAT)
-        return a.f < b.f;
-    if (a.tag != b.tag || a.tag == LP_V_BIG || a.tag == LP_V_UINT)
-        return lp_value_compare(a, b) < 0;
-    return a.i < b.i || (a.i == b.i && a.tag == LP_V_SECONDS && a.nanos < b.nanos);
+static inline bool is_less(const lp_value *a, const lp_value *b) {
+    if (a->tag == LP_V_BYTES)
+        return bytes_are_less(lp_value_view(*a), lp_value_view(*b));
+    if (a->tag == LP_V_SECONDS)
+        return a->i < b->i || (a->i == b->i && a->nanos < b->nanos);
+    return lp_value_compare(*a, *b) < 0;
 }
 
-static bool has_nan(const lp_value *values, size_t count) {
-    for (size_t i = 0; i < count; i++)
+typedef struct {
+    lp_value min, max;
+} extremes;
+
+static extremes extremes_of(const lp_value *values, size_t count) {
+    const lp_value *min = values, *max = values;
+    for (const lp_value *value = values + 1; value < values + count; value++)
+        if (is_less(value, min))
+            min = value;
+        else if (is_less(max, value))
+            max = value;
+    return (extremes){*min, *max};
+}
+
+/* Booleans too. */
+static extremes extreme_integers(const lp_value *values, size_t count) {
+    extremes found = {values[0], values[0]};
+    for (size_t i = 1; i < count; i++) {
+        found.min.i = LP_MIN(found.min.i, values[i].i);
+        found.max.i = LP_MAX(found.max.i, values[i].i);
+    }
+    return found;
+}
+
+/* Both are null where there is a NaN. */
+static extremes extreme_floats(const lp_value *values, size_t count) {
+    double min = values[0].f, max = min;
+    for (size_t i = 0; i < count; i++) {
         if (isnan(values[i].f))
-            return true;
-    return false;
+            return (extremes){0};
+        min = LP_MIN(min, values[i].f);
+        max = LP_MAX(max, values[i].f);
+    }
+    return (extremes){lp_float(min), lp_float(max)};
 }
 
 /* PLAIN, but for the length before a byte array. */
@@ -78,14 +105,16 @@ static lp_pq_bound bound_of(const lp_pq_leaf *leaf, lp_value value, bool upper, 
 }
 
 lp_pq_bounds lp_pq_bounds_of(const lp_pq_leaf *leaf, const lp_value *values, size_t count, lp_arena *arena) {
-    if (count == 0 || !has_order(leaf) || (leaf->type.kind == LP_FLOAT && has_nan(values, count)))
+    if (count == 0 || !has_order(leaf))
         return (lp_pq_bounds){0};
-    lp_value min = values[0], max = values[0];
-    for (size_t i = 1; i < count; i++)
-        if (is_less(values[i], min))
-            min = values[i];
-        else if (is_less(max, values[i]))
-            max = values[i];
-    lp_pq_bounds bounds = {bound_of(leaf, min, false, arena), bound_of(leaf, max, true, arena)};
+    const lp_type *type = &leaf->type;
+    bool is_small =
+        type->kind == LP_BOOL || (type->kind == LP_INT && !(type->is_unsigned && type->bits == 64));
+    extremes found = type->kind == LP_FLOAT ? extreme_floats(values, count)
+                     : is_small             ? extreme_integers(values, count)
+                                            : extremes_of(values, count);
+    if (found.min.tag == LP_V_NULL)
+        return (lp_pq_bounds){0};
+    lp_pq_bounds bounds = {bound_of(leaf, found.min, false, arena), bound_of(leaf, found.max, true, arena)};
     return bounds.min.bytes.data && bounds.max.bytes.data ? bounds : (lp_pq_bounds){0};
 }

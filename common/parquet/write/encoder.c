@@ -115,13 +115,15 @@ static bool encode_pages(lp_pq_encoder *encoder, lp_error *err) {
 }
 
 const lp_written_groups *lp_pq_encode(lp_pq_encoder *encoder, const lp_pq_design *design,
-                                      const lp_value *const *columns, size_t rows, lp_error *err) {
+                                      const lp_value *const *columns, size_t rows, double *ratio,
+                                      lp_error *err) {
     encoder->groups.count = encoder->bytes.len = 0;
-    encoder->ratio = USUAL_RATIO;
+    encoder->ratio = *ratio > 0 ? *ratio : USUAL_RATIO;
     lp_arena_reset(&encoder->arena);
     lp_cutter_weigh(&encoder->cutter, design, columns, rows);
     if (!(design->layout == LP_LAYOUT_PAGES ? encode_pages : encode_interleaved)(encoder, err))
         return NULL;
+    *ratio = (double)encoder->bytes.len / (double)lp_cutter_weight(&encoder->cutter, 0, rows);
     const uint8_t *at = encoder->bytes.data;
     LP_EACH (group, &encoder->groups) {
         group->bytes.data = at;

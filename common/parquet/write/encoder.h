@@ -1,5 +1,5 @@
 /* Turns sorted rows into compressed row groups that can go anywhere in a file. One thread at a time.
- * The same rows and design always give the same bytes. */
+ * The same rows, design and ratio always give the same bytes. */
 #pragma once
 
 #include "common/base/memory.h"
@@ -22,6 +22,9 @@ void lp_pq_encoder_free(lp_pq_encoder *encoder); /* accepts NULL */
 
 /* `columns[c][row]` holds from 1 to LP_MAX_GROUP_ROWS rows of the schema's top-level columns. Groups do not
  * span calls, so give whole keys and many times the target; in the pages layout a call makes one row group.
- * The result is valid until the next call, and borrows nothing from the rows. */
+ * The result is valid until the next call, and borrows nothing from the rows.
+ * `*ratio` is 0 at first. It carries to the next call how well these rows compressed, which spares a trial.
+ */
 const lp_written_groups *lp_pq_encode(lp_pq_encoder *encoder, const lp_pq_design *design,
-                                      const lp_value *const *columns, size_t rows, lp_error *err);
+                                      const lp_value *const *columns, size_t rows, double *ratio,
+                                      lp_error *err);

@@ -92,7 +92,7 @@ static void write_file(lp_buf *out, const lp_pq_design *design, const lp_value *
     lp_pq_encoder *encoder = lp_pq_encoder_new();
     lp_pq_writer *writer = lp_pq_writer_new(design, (lp_pq_sink){append, out});
     const lp_written_groups *groups =
-        rows ? lp_pq_encode(encoder, design, columns, rows, &err) : &(lp_written_groups){0};
+        rows ? lp_pq_encode(encoder, design, columns, rows, &(double){0}, &err) : &(lp_written_groups){0};
     assert_non_null(groups);
     LP_EACH (group, groups)
         assert_true(lp_pq_writer_add(writer, group, &err));
@@ -160,8 +160,8 @@ static void a_null_in_a_required_field_is_refused(void **state) {
     lp_error err;
     lp_pq_design design = {.schema = lp_pq_schema_of(elements, LP_COUNT(elements), &arena, &err)};
     lp_pq_encoder *encoder = lp_pq_encoder_new();
-    assert_null(
-        lp_pq_encode(encoder, &design, (const lp_value *[]){(lp_value[]){lp_int(1), {{0}}}}, 2, &err));
+    assert_null(lp_pq_encode(encoder, &design, (const lp_value *[]){(lp_value[]){lp_int(1), {{0}}}}, 2,
+                             &(double){0}, &err));
     assert_string_equal(err.message, "column 'id': a required field is null");
     lp_pq_encoder_free(encoder);
     lp_arena_free(&arena);
