@@ -1,6 +1,6 @@
 #include "indexer/rewrite/batch.h"
 
-bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, lp_error *err) {
+bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, double *ratio, lp_error *err) {
     size_t rows = batch->rows.starts.count, column_count = design->schema->type.field_count;
     if (!batch->encoder)
         batch->encoder = lp_pq_encoder_new();
@@ -10,8 +10,7 @@ bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, lp_error *err)
     for (size_t c = 0; c < column_count; c++)
         columns[c] = batch->cells.items + c * rows;
     lp_take_cells(&batch->rows, columns, column_count, &batch->arena);
-    batch->groups =
-        lp_pq_encode(batch->encoder, design, (const lp_value *const *)columns, rows, &batch->ratio, err);
+    batch->groups = lp_pq_encode(batch->encoder, design, (const lp_value *const *)columns, rows, ratio, err);
     return batch->groups;
 }
 

@@ -10,7 +10,6 @@ typedef struct {
     lp_packed_rows rows;
     uint32_t bucket;
     const lp_written_groups *groups; /* once it is encoded */
-    double ratio;                    /* for the encoder: set it to 0 for other files' rows */
     uint64_t nested_bytes;
     LP_VEC(lp_value) cells;
     lp_pq_encoder *encoder;
@@ -34,6 +33,6 @@ static inline uint64_t lp_batch_bytes(const lp_batch *batch, const lp_pq_design 
            batch->rows.starts.count * design->schema->type.field_count * sizeof(lp_value);
 }
 
-/* It has rows. */
-bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, lp_error *err);
+/* It has rows. `ratio` is as for lp_pq_encode. */
+bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, double *ratio, lp_error *err);
 void lp_batch_free(lp_batch *batch);

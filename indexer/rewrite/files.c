@@ -9,11 +9,12 @@
 #include "indexer/rewrite/record.h"
 
 /* In bytes of memory. An interleaved batch only has to hold many key groups; one of pages is a row group. */
-enum { INTERLEAVED_BATCH = 4 << 20, TARGETS_A_BATCH = 48, PAGES_BATCH = 256 << 20 };
+enum { INTERLEAVED_BATCH = 4 << 20, TARGETS_A_BATCH = 48, PAGES_BATCH = 256 << 20, SAMPLES_A_BATCH = 4 };
 
 typedef struct {
     const lp_file_order *order;
     uint64_t batch_bytes;
+    double ratio; /* for the encoder; the same for every batch, so that the threads' order changes no byte */
 
     /* For the thread that takes a batch. */
     lp_sorter_reader *reader;
@@ -56,7 +57,8 @@ static bool take_batch(void *context, unsigned slot, bool *found, lp_error *err)
 
 static bool encode_batch(void *context, unsigned slot, lp_error *err) {
     const writing *job = context;
-    return lp_batch_encode(&job->order->batches[slot], &job->order->shape->design, err);
+    return lp_batch_encode(&job->order->batches[slot], &job->order->shape->design, &(double){job->ratio},
+                           err);
 }
 
 static bool upload_bytes(void *context, lp_view bytes, lp_error *err) {
@@ -113,24 +115,40 @@ static bool append_batch(void *context, unsigned slot, lp_error *err) {
     return true;
 }
 
+static bool start_taking(writing *job, lp_error *err) {
+    job->reader = lp_sorter_read(job->order->sorter, 0, UINT64_MAX);
+    return lp_sorter_next(job->reader, &job->next, err);
+}
+
+static void stop_taking(writing *job) {
+    lp_sorter_reader_free(job->reader);
+    lp_buf_free(&job->last_key);
+}
+
+/* A wide table's batch has only a few row groups, so a trial at the start of each would cost much. */
+static bool sample_ratio(writing *job, lp_error *err) {
+    const lp_file_order *order = job->order;
+    if (order->shape->design.layout == LP_LAYOUT_PAGES || job->staged->bytes_read < job->batch_bytes)
+        return true;
+    writing sample = {order, job->batch_bytes / SAMPLES_A_BATCH};
+    bool found;
+    bool ok = start_taking(&sample, err) && take_batch(&sample, 0, &found, err) &&
+              (!found || lp_batch_encode(order->batches, &order->shape->design, &job->ratio, err));
+    stop_taking(&sample);
+    return ok;
+}
+
 bool lp_write_files(const lp_file_order *order, lp_staged *staged, lp_arena *arena, lp_error *err) {
+    static const lp_stages stages = {take_batch, encode_batch, append_batch};
     const lp_pq_design *design = &order->shape->design;
     uint64_t wanted = design->layout == LP_LAYOUT_PAGES
                           ? PAGES_BATCH
                           : LP_MAX(INTERLEAVED_BATCH, design->target * TARGETS_A_BATCH);
-    writing job = {.order = order,
-                   .batch_bytes = LP_MIN(wanted, order->batch_memory),
-                   .reader = lp_sorter_read(order->sorter, 0, UINT64_MAX),
-                   .staged = staged,
-                   .arena = arena};
-    for (unsigned i = 0; i < order->threads; i++)
-        order->batches[i].ratio = 0;
-    bool ok = lp_sorter_next(job.reader, &job.next, err) &&
-              lp_pipeline(&(lp_stages){take_batch, encode_batch, append_batch}, &job, order->threads, err) &&
-              close_file(&job, err);
+    writing job = {order, LP_MIN(wanted, order->batch_memory), .staged = staged, .arena = arena};
+    bool ok = sample_ratio(&job, err) && start_taking(&job, err) &&
+              lp_pipeline(&stages, &job, order->threads, err) && close_file(&job, err);
     lp_pq_writer_free(job.writer);
     lp_upload_abort(job.upload);
-    lp_sorter_reader_free(job.reader);
-    lp_buf_free(&job.last_key);
+    stop_taking(&job);
     return ok;
 }

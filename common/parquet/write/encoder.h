@@ -23,7 +23,7 @@ void lp_pq_encoder_free(lp_pq_encoder *encoder); /* accepts NULL */
 /* `columns[c][row]` holds from 1 to LP_MAX_GROUP_ROWS rows of the schema's top-level columns. Groups do not
  * span calls, so give whole keys and many times the target; in the pages layout a call makes one row group.
  * The result is valid until the next call, and borrows nothing from the rows.
- * `*ratio` is 0 at first. It carries to the next call how well these rows compressed, which spares a trial.
+ * `*ratio` comes back saying how well the rows compressed. Give that for like rows, to spare a trial; or 0.
  */
 const lp_written_groups *lp_pq_encode(lp_pq_encoder *encoder, const lp_pq_design *design,
                                       const lp_value *const *columns, size_t rows, double *ratio,
