@@ -1,7 +1,5 @@
 #include "common/engine/ask.h"
 
-#include "common/base/log.h"
-
 #include <inttypes.h>
 
 static bool aggregates(const lp_ask *ask) {
@@ -19,7 +17,7 @@ void lp_ask_fail(lp_ask *ask, const lp_error *err) {
 void lp_ask_start(lp_ask *ask, const lp_params *params, lp_open_table *table, const lp_ask_terms *terms) {
     lp_error err;
     ask->table = table;
-    ask->hides_files = lp_grant_hides_files(terms->grant);
+    ask->hides_causes = terms->grant && terms->grant->key_count;
     ask->round_bytes = terms->round_bytes;
     if (!lp_query_parse(&ask->query, params, &table->bound, terms->grant, terms->default_rows, terms->arena,
                         &err)) {
@@ -151,9 +149,9 @@ static uint64_t count_files(lp_ask *ask) {
     return count;
 }
 
-/* These failures name a file. The operator still needs to know which. */
-static void hide_file_name(lp_error *failure) {
-    switch (failure->code) {
+/* These failures name a file, a bucket or an account. */
+static bool is_private(lp_code code) {
+    switch (code) {
     case LP_E_STALE_INDEX:
     case LP_E_NOT_FOUND:
     case LP_E_CONFLICT:
@@ -162,12 +160,18 @@ static void hide_file_name(lp_error *failure) {
     case LP_E_UNSUPPORTED:
     case LP_E_STORE:
     case LP_E_DEADLINE:
-        lp_log(LP_LOG_WARN, "%s", failure->message);
-        lp_error_set(failure, failure->code, "the rows could not be read; the server's log says why");
-        break;
+        return true;
     default:
-        break;
+        return false;
     }
+}
+
+static const lp_error *shown_failure(lp_ask *ask) {
+    if (!ask->failure || !ask->hides_causes || !is_private(ask->failure->code))
+        return ask->failure;
+    lp_error *shown = LP_ARENA_NEW(&ask->round.arena, lp_error, 1);
+    lp_error_set(shown, ask->failure->code, "the rows could not be read; the server's log says why");
+    return shown;
 }
 
 void lp_ask_conclude(lp_ask *ask, double ms) {
@@ -180,9 +184,8 @@ void lp_ask_conclude(lp_ask *ask, double ms) {
         answer->stats.index_version = ask->table->bound.snapshot->manifest.version;
         answer->axis = ask->table->bound.snapshot->table.axis;
     }
-    if (ask->failure && ask->hides_files)
-        hide_file_name(ask->failure);
-    if ((answer->error = ask->failure))
+    answer->cause = ask->failure;
+    if ((answer->error = shown_failure(ask)))
         return;
     answer->row_type = query->row_type;
     answer->cells = aggregates(ask) ? ask->groups.cells : ask->page.cells;

@@ -24,7 +24,7 @@ typedef struct {
         lp_groups groups;
     };
     uint64_t round_bytes;
-    bool hides_files;
+    bool hides_causes;      /* from an end user, who is bound to a key */
     bool wants_newer_index; /* it failed in a way that one may cure */
 
     lp_answer answer;

@@ -26,9 +26,10 @@ typedef struct {
 } lp_explained_file;
 
 typedef struct {
-    const lp_error
-        *error; /* NULL on success; on failure only `table`, which may be NULL, and `stats` count */
-    const char *table;
+    /* NULL on success. On failure only these three and `stats` count. */
+    const lp_error *error;
+    const lp_error *cause; /* for the log: the error, before anything was kept from the caller */
+    const char *table;     /* NULL where none was chosen */
 
     lp_type row_type;      /* a STRUCT; an aggregate's fields are "period", the groups, then the metrics */
     const lp_value *cells; /* row after row */
