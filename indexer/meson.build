@@ -31,6 +31,7 @@ sources += files(
   'scan/grouping.c',
   'scan/lake_scan.c',
   'scan/slice.c',
+  'scan/source.c',
   'scan/window.c',
   'sort/radix.c',
   'sort/sorter.c',

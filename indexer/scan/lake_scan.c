@@ -2,30 +2,30 @@
  * slice ends last puts the file's map together. Each worker has an equal allowance of memory; one that meets
  * a row group too large for that borrows the others' allowances, and they wait.
  *
- * On a remote store there are more threads than workers. A thread fetches a small file whole before it waits
- * for a worker, so that workers do not wait for the store. */
+ * On a remote store there are more threads than workers. A thread fetches its slice's footer and first bytes,
+ * which is all of a small file, before it waits for a worker. */
 #include "indexer/scan/lake_scan.h"
 
 #include "common/base/log.h"
 #include "common/base/system.h"
 #include "common/base/text.h"
-#include "common/parquet/stored.h"
 #include "indexer/progress.h"
 #include "indexer/scan/gate.h"
 #include "indexer/scan/slice.h"
+#include "indexer/scan/source.h"
 
 #include <pthread.h>
 
 enum {
     WORKER_MEMORY = 128 << 20,
-    MOST_FETCHED_FILE_BYTES = 8 << 20,
+    MOST_AHEAD_BYTES = 32 << 20,
     LEAST_SLICE_BYTES = 4 << 20,
     MOST_SLICE_BYTES = 256 << 20,
     SLICES_A_WORKER = 8
 };
 
-/* Of the budget, for files that are fetched whole. No part is being uploaded yet, which leaves this room. */
-#define FETCH_MEMORY_SHARE 0.1
+/* Of the budget, for bytes that are fetched ahead. No part is being uploaded yet, which leaves this room. */
+#define FETCH_MEMORY_SHARE 0.15
 
 typedef struct {
     uint32_t ordinal, number, count;
@@ -50,6 +50,7 @@ typedef struct scanning {
     worker *workers;
     lp_gate idle_workers, memory, fetch_memory;
     uint64_t allowance; /* of `memory`, for each worker */
+    size_t most_ahead;  /* of `fetch_memory`, for each task */
     atomic_bool failed, warned;
     lp_progress_bar bar;
 
@@ -156,45 +157,45 @@ static const lp_file *record_of(const scanning *all, const slice_task *task) {
     return &all->scan->files.files[task->ordinal];
 }
 
-/* `bytes` is the whole file, or NULL to read from the store. */
-static bool scan_slice(scanning *all, worker *self, const slice_task *task, const lp_view *bytes,
-                       lp_error *err) {
-    const lp_file *record = record_of(all, task);
-    lp_range object = {.name = record->name, .etag = record->etag, .version = record->version};
-    lp_pq_file *file = bytes ? lp_pq_open(lp_pq_source_of(bytes), err)
-                             : lp_pq_open_stored(all->scan->store, object, record->size, err);
-    lp_row_set deleted = {0};
-    lp_slice slice = {&all->inputs, record, file, &deleted, task->number, task->count, pass_entry, self};
-    self->ordinal = task->ordinal;
-    bool ok = file && find_deleted(all->scan, record, &deleted, err) &&
-              scan_open_file(all, self, &slice, task->result, err);
-    free(deleted.words);
-    lp_pq_close(file);
-    return ok;
-}
-
 /* After a failure, the tasks that were waiting do nothing. */
-static bool scan_in_turn(scanning *all, const slice_task *task, const lp_view *bytes, lp_error *err) {
-    worker *self = take_worker(all);
-    bool ok = all->failed || scan_slice(all, self, task, bytes, err);
+static bool scan_in_turn(scanning *all, const slice_task *task, lp_slice *slice, lp_error *err) {
+    worker *self = slice->context = take_worker(all);
+    lp_row_set deleted = {0};
+    slice->deleted = &deleted;
+    self->ordinal = task->ordinal;
+    bool ok = all->failed || (find_deleted(all->scan, slice->record, &deleted, err) &&
+                              scan_open_file(all, self, slice, task->result, err));
+    free(deleted.words);
     return_worker(all, self);
     return ok;
 }
 
-static bool is_worth_fetching(const scanning *all, const slice_task *task) {
-    uint64_t most = LP_MIN(all->fetch_memory.total / all->idle_workers.total, MOST_FETCHED_FILE_BYTES);
-    return task->count == 1 && record_of(all, task)->size <= most &&
-           lp_store_kind_of(all->scan->store) != LP_STORE_LOCAL;
+static bool scan_from(scanning *all, const slice_task *task, lp_scan_source *source, lp_error *err) {
+    bool is_small = task->count == 1 && source->size <= source->most_ahead;
+    if (is_small && !lp_scan_source_expect(source, 0, source->size, err))
+        return false;
+    lp_pq_file *file = lp_scan_source_open(source, err);
+    if (!file)
+        return false;
+    lp_slice slice = {&all->inputs,           record_of(all, task), file,
+                      .number = task->number, .count = task->count, .sink = pass_entry};
+    uint64_t start, end;
+    lp_slice_extent(&slice, &start, &end);
+    bool ok = lp_scan_source_expect(source, start, end, err) && scan_in_turn(all, task, &slice, err);
+    lp_pq_close(file);
+    return ok;
 }
 
-static bool fetch_and_scan(scanning *all, const slice_task *task, lp_error *err) {
+static bool scan_slice(scanning *all, const slice_task *task, lp_error *err) {
     const lp_file *record = record_of(all, task);
-    lp_gate_take(&all->fetch_memory, record->size);
-    lp_range whole = {record->name, record->etag, record->version, 0, record->size, lp_alloc(record->size)};
-    bool ok = lp_store_read(all->scan->store, &whole, NULL, err) &&
-              scan_in_turn(all, task, &(lp_view){whole.into, whole.length}, err);
-    free(whole.into);
-    lp_gate_give(&all->fetch_memory, record->size);
+    lp_scan_source source = {all->scan->store,
+                             {.name = record->name, .etag = record->etag, .version = record->version},
+                             record->size,
+                             LP_MIN(record->size, all->most_ahead)};
+    lp_gate_take(&all->fetch_memory, source.most_ahead);
+    bool ok = scan_from(all, task, &source, err);
+    lp_scan_source_free(&source);
+    lp_gate_give(&all->fetch_memory, source.most_ahead);
     return ok;
 }
 
@@ -234,8 +235,7 @@ static bool run_task(void *context, size_t number, unsigned thread, lp_error *er
     const lp_file *record = record_of(all, task);
     task->result = LP_NEW(lp_slice_result);
     task->result->findings = LP_NO_FINDINGS;
-    bool ok =
-        is_worth_fetching(all, task) ? fetch_and_scan(all, task, err) : scan_in_turn(all, task, NULL, err);
+    bool ok = scan_slice(all, task, err);
     if (!ok && err->code == LP_E_STALE_INDEX && all->scan->bears_loss) {
         task->result->findings.lost_files = 1;
         ok = true;
@@ -280,16 +280,19 @@ static void free_scanning(scanning *all) {
 
 bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *total, lp_error *err) {
     unsigned workers = lp_lake_scan_workers(scan);
-    unsigned threads = LP_MAX(workers, lp_budget_requests(&scan->budget, scan->store));
     uint64_t memory = lp_budget_share(&scan->budget, LP_SCAN_MEMORY_SHARE);
+    bool is_local = lp_store_kind_of(scan->store) == LP_STORE_LOCAL;
+    uint64_t fetch_memory = is_local ? 0 : lp_budget_share(&scan->budget, FETCH_MEMORY_SHARE);
+    unsigned threads = is_local ? workers : LP_MAX(workers, lp_budget_requests(&scan->budget, scan->store));
     lp_arena arena = {0};
     scanning all = {.scan = scan,
                     .sinks = sinks,
                     .workers = LP_ARENA_NEW(&arena, worker, workers),
                     .idle_workers = lp_gate_of(workers),
                     .memory = lp_gate_of(memory),
-                    .fetch_memory = lp_gate_of(lp_budget_share(&scan->budget, FETCH_MEMORY_SHARE)),
+                    .fetch_memory = lp_gate_of(fetch_memory),
                     .allowance = memory / workers,
+                    .most_ahead = LP_MIN(fetch_memory / workers, MOST_AHEAD_BYTES),
                     .results_lock = PTHREAD_MUTEX_INITIALIZER,
                     .total = total};
     for (unsigned i = 0; i < workers; i++)

@@ -91,11 +91,28 @@ static void choose_windows(lp_slice *slice, uint64_t allowance, uint64_t most) {
     slice->window_bytes = fits ? 0 : window_bytes;
 }
 
-bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, uint64_t most, lp_arena *arena, lp_error *err) {
+static lp_pq_selection groups_of(const lp_slice *slice) {
     uint64_t groups = slice->file->group_count;
     uint32_t first = (uint32_t)(groups * slice->number / slice->count);
     uint32_t end = (uint32_t)(groups * (slice->number + 1) / slice->count);
-    slice->selection = (lp_pq_selection){.first_group = first, .group_count = end - first};
+    return (lp_pq_selection){.first_group = first, .group_count = end - first};
+}
+
+void lp_slice_extent(const lp_slice *slice, uint64_t *start, uint64_t *end) {
+    lp_pq_selection groups = groups_of(slice);
+    *start = UINT64_MAX;
+    *end = 0;
+    for (uint32_t i = 0; i < groups.group_count; i++) {
+        const lp_pq_group *group = &slice->file->groups[groups.first_group + i];
+        for (uint32_t leaf = 0; group->rows && leaf < slice->file->schema->leaf_count; leaf++) {
+            *start = LP_MIN(*start, group->chunks[leaf].offset);
+            *end = LP_MAX(*end, group->chunks[leaf].offset + group->chunks[leaf].length);
+        }
+    }
+}
+
+bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, uint64_t most, lp_arena *arena, lp_error *err) {
+    slice->selection = groups_of(slice);
     if (!bind_inputs(slice, arena, err))
         return false;
     choose_windows(slice, allowance, most);

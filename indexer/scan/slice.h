@@ -32,6 +32,8 @@ typedef struct {
     lp_cells *cells;
 } lp_slice;
 
+/* Where its row groups lie in the file. With none, the start is past the end. */
+void lp_slice_extent(const lp_slice *slice, uint64_t *start, uint64_t *end);
 /* Ties the inputs to the file's columns, and chooses windows. It aims at `allowance` bytes, and passes `most`
  * only where no window is small enough. */
 bool lp_slice_prepare(lp_slice *slice, uint64_t allowance, uint64_t most, lp_arena *arena, lp_error *err);
