@@ -97,9 +97,13 @@ static void put_report(lp_buf *out, const lp_forget_report *report) {
         lp_put_text(out, "forgotten already");
     }
     lp_put_format(out, "; the index has forgotten %s in all\n", lp_count_text(report->all_keys).text);
-    if (report->new_keys && !report->hidden_rows)
-        lp_put_text(out,
-                    "No row has such a key now: check the spelling. Any that arrives will be left out.\n");
+    if (report->absent_keys) {
+        if (report->absent_keys == report->new_keys)
+            lp_put_text(out, "No row has such a key now");
+        else
+            lp_put_format(out, "No row has %s of those keys now", lp_count_text(report->absent_keys).text);
+        lp_put_text(out, ": check the spelling. Any that arrives will be left out.\n");
+    }
     lp_put_text(out,
                 "Servers stop serving the rows within their --refresh. The next 'lakepoint index' or\n"
                 "'compact' drops the key's values from the index, and 'gc' then deletes the old copies.\n"

@@ -7,7 +7,7 @@
 enum { REMOTE_THREADS_A_CORE = 4 };
 
 /* 64 requests of 30 ms each are about 2,000 a second, which is well within what S3 allows one prefix. */
-enum { REMOTE_REQUESTS = 64, REQUESTS_A_THREAD = 8, REQUEST_MEMORY = 4 << 20 };
+enum { REMOTE_REQUESTS = 64, REQUESTS_A_THREAD = 8, REQUEST_MEMORY = 16 << 20 };
 
 enum { PROGRAM_BYTES = 24 << 20 };
 

@@ -20,5 +20,5 @@ bool lp_budget_check(const lp_budget *budget, lp_error *err);
 uint64_t lp_budget_share(const lp_budget *budget, double share);
 /* How many threads should work on this store, if each needs `thread_memory`. At least one. */
 unsigned lp_budget_threads(const lp_budget *budget, const lp_store *store, uint64_t thread_memory);
-/* How many small requests to have under way, each on a thread that does little but wait. */
+/* How many requests of up to 8 MiB to have under way, each on a thread that does little but wait. */
 unsigned lp_budget_requests(const lp_budget *budget, const lp_store *store);

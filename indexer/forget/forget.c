@@ -1,37 +1,9 @@
 #include "indexer/forget/forget.h"
 
-#include "common/catalog/scan.h"
 #include "common/value/key.h"
 #include "common/value/parse.h"
+#include "indexer/forget/hide.h"
 #include "indexer/forget/list.h"
-
-static bool hide_entry(lp_edit *edit, lp_reader *reader, const lp_entry *entry, uint32_t segment,
-                       uint32_t ordinal, lp_error *err) {
-    uint64_t rows[LP_MAX_ENTRY_ROWS];
-    if (lp_entry_rows(reader, entry, rows, err) != LP_READY)
-        return false;
-    for (uint32_t i = 0; i < entry->count; i++)
-        lp_edit_hide(edit, segment, ordinal, rows[i]);
-    return true;
-}
-
-bool lp_hide_forgotten(lp_edit *edit, const lp_snapshot *holder, const bool *segments,
-                       const lp_forgotten *set, lp_error *err) {
-    lp_scan *scan = lp_scan_new(holder, &(lp_scan_options){LP_PRIMARY_PATH, LP_ALL_HASHES, segments});
-    lp_scanned next;
-    bool ok, forgotten = false;
-    while ((ok = lp_scan_next(scan, &next, err)) && next.entry) {
-        forgotten = next.starts_key ? lp_forgotten_has(set, next.key) : forgotten;
-        if (!forgotten)
-            continue;
-        uint32_t place =
-            lp_find_segment(&edit->manifest, &holder->manifest.segments.items[next.segment].files);
-        if (!(ok = hide_entry(edit, next.reader, next.entry, place, next.ordinal, err)))
-            break;
-    }
-    lp_scan_free(scan);
-    return ok;
-}
 
 typedef struct {
     const lp_view *texts; /* or else a list */
@@ -95,43 +67,6 @@ static bool check_shape(const request *asked, const lp_table *table, lp_error *e
     return false;
 }
 
-static bool hide_key(lp_edit *edit, lp_reader *reader, lp_view key, lp_error *err) {
-    const lp_snapshot *base = edit->base;
-    lp_entries entries = {0};
-    if (lp_snapshot_find(base, reader, LP_PRIMARY_PATH, key, &entries, err) != LP_READY)
-        return false;
-    LP_EACH (entry, &entries)
-        for (uint32_t place = 0; place < base->segment_count; place++) {
-            uintptr_t ordinal =
-                ((uintptr_t)entry->file - (uintptr_t)base->segments[place].files) / sizeof(lp_file);
-            if (ordinal < base->segments[place].file_count &&
-                !hide_entry(edit, reader, entry, place, (uint32_t)ordinal, err))
-                return false;
-        }
-    return true;
-}
-
-/* In this order, the keys are found in one pass over each fragment. */
-static int compare_hashes(const void *a, const void *b) {
-    const lp_view *x = a, *y = b;
-    int order = LP_COMPARE(lp_key_hash(*x), lp_key_hash(*y));
-    return order ? order : lp_view_compare(*x, *y);
-}
-
-static bool hide_keys(lp_edit *edit, lp_view *keys, size_t count, lp_error *err) {
-    lp_sort(keys, count, sizeof *keys, compare_hashes);
-    lp_arena arena = {0};
-    lp_reader *reader = lp_blocking_reader_new(&arena);
-    bool ok = true;
-    for (size_t i = 0; ok && i < count; i++) {
-        lp_arena_reset(&arena);
-        ok = (i && lp_view_equal(keys[i], keys[i - 1])) || hide_key(edit, reader, keys[i], err);
-    }
-    lp_blocking_reader_free(reader);
-    lp_arena_free(&arena);
-    return ok;
-}
-
 static bool forget_typed(void *context, lp_edit *edit, lp_error *err) {
     const request *asked = context;
     const lp_table *table = &edit->base->table;
@@ -142,7 +77,8 @@ static bool forget_typed(void *context, lp_edit *edit, lp_error *err) {
         if (!encode_key(table, asked->texts + i * asked->texts_a_key, &edit->arena, &keys[i], err))
             return asked->key_count > 1 && lp_fail_in(err, "key %zu", i + 1);
     lp_forgotten set = lp_forgotten_with(&edit->base->forgotten, keys, asked->key_count, &edit->arena);
-    return hide_keys(edit, keys, asked->key_count, err) && set_forgotten(asked, edit, &set, err);
+    return lp_hide_keys(edit, keys, asked->key_count, &asked->report->absent_keys, err) &&
+           set_forgotten(asked, edit, &set, err);
 }
 
 /* Of two sets with one salt. */

@@ -2,11 +2,13 @@
 
 #include "common/base/system.h"
 #include "common/base/text.h"
+#include "indexer/budget.h"
 #include "indexer/run/edit.h"
+#include "indexer/run/history.h"
 
 #include <stdio.h>
 
-enum { RECEIPT_READERS = 8, MISSING_NAMED = 20 };
+enum { MISSING_NAMED = 20 };
 
 /* The papers' numbers. */
 #define PLAN 0
@@ -67,8 +69,29 @@ bool lp_split_unreadable(const lp_split *split, lp_error *err) {
                    lp_run_id_of(split->target.run).text);
 }
 
-bool lp_split_put_order(const lp_split *split, uint32_t part, lp_view order, lp_error *err) {
-    return put_paper(split, ORDER(part), order, err);
+static unsigned paper_threads(const lp_split *split) {
+    return lp_budget_requests(&LP_DEFAULT_BUDGET, lp_index_store(split->target.index));
+}
+
+typedef struct {
+    const lp_split *split;
+    lp_order_packer *pack;
+    void *context;
+} ordering;
+
+static bool put_order(void *context, size_t part, unsigned worker, lp_error *err) {
+    (void)worker;
+    const ordering *all = context;
+    lp_buf order = {0};
+    all->pack(all->context, (uint32_t)part, &order);
+    bool ok = put_paper(all->split, ORDER(part), lp_buf_view(&order), err);
+    lp_buf_free(&order);
+    return ok;
+}
+
+bool lp_split_put_orders(const lp_split *split, lp_order_packer *pack, void *context, lp_error *err) {
+    return lp_parallel(split->part_count, paper_threads(split), put_order, &(ordering){split, pack, context},
+                       err);
 }
 
 bool lp_split_get_order(const lp_split *split, uint32_t part, lp_buf *out, lp_error *err) {
@@ -152,7 +175,7 @@ static bool check_complete(const collecting *all, lp_error *err) {
 
 lp_view *lp_split_receipts(const lp_split *split, lp_arena *arena, lp_error *err) {
     collecting all = {split, LP_ARENA_NEW(arena, lp_buf, split->part_count)};
-    bool ok = lp_parallel(split->part_count, RECEIPT_READERS, collect_receipt, &all, err) &&
+    bool ok = lp_parallel(split->part_count, paper_threads(split), collect_receipt, &all, err) &&
               check_complete(&all, err);
     lp_view *receipts = LP_ARENA_NEW(arena, lp_view, split->part_count);
     for (uint32_t part = 0; part < split->part_count; part++) {
@@ -162,19 +185,24 @@ lp_view *lp_split_receipts(const lp_split *split, lp_arena *arena, lp_error *err
     return ok ? receipts : NULL;
 }
 
+typedef struct {
+    lp_run run;
+    uint64_t version;
+} commit_search;
+
+static bool pass_others(void *context, const lp_manifest *manifest) {
+    commit_search *search = context;
+    search->version = lp_same_run(manifest->run, search->run) ? manifest->version : 0;
+    return !search->version;
+}
+
 bool lp_split_find_commit(const lp_split *split, uint64_t *version, lp_error *err) {
     uint64_t newest;
-    lp_arena arena = {0};
-    bool ok = lp_index_newest(split->target.index, split->base_version, &newest, err);
-    *version = 0;
-    for (uint64_t next = split->base_version + 1; ok && !*version && next <= newest; next++) {
-        lp_manifest manifest;
-        lp_arena_reset(&arena);
-        ok = lp_index_read_manifest(split->target.index, next, &arena, &manifest, err);
-        if (ok && lp_same_run(manifest.run, split->target.run))
-            *version = next;
-    }
-    lp_arena_free(&arena);
+    commit_search search = {split->target.run};
+    bool ok =
+        lp_index_newest(split->target.index, split->base_version, &newest, err) &&
+        lp_visit_versions(split->target.index, newest, split->base_version + 1, pass_others, &search, err);
+    *version = search.version;
     return ok;
 }
 

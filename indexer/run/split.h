@@ -18,8 +18,11 @@ typedef struct {
     uint32_t part_count;
 } lp_split;
 
+/* Appends one part's order. It is called from many threads. */
+typedef void lp_order_packer(void *context, uint32_t part, lp_buf *out);
+
 /* Store the orders first: a run exists once it has a plan. */
-bool lp_split_put_order(const lp_split *split, uint32_t part, lp_view order, lp_error *err);
+bool lp_split_put_orders(const lp_split *split, lp_order_packer *pack, void *context, lp_error *err);
 bool lp_split_put_plan(const lp_split *split, lp_view plan, lp_error *err);
 
 /* Fills in a split whose index and command are set. `plan` may be NULL. */

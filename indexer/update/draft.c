@@ -1,7 +1,7 @@
 #include "indexer/update/draft.h"
 
 #include "common/value/unify.h"
-#include "indexer/forget/forget.h"
+#include "indexer/forget/hide.h"
 #include "indexer/forget/list.h"
 #include "indexer/update/segment.h"
 

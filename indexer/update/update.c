@@ -10,7 +10,7 @@
 #include "indexer/scan/lake_scan.h"
 #include "indexer/update/draft.h"
 
-enum { MOST_ATTEMPTS = 4, MOST_DRAFTS = 6, ORDER_WRITERS = 8, HELD_NAMED = 3 };
+enum { MOST_ATTEMPTS = 4, MOST_DRAFTS = 6, HELD_NAMED = 3 };
 
 typedef struct {
     const lp_update_options *options;
@@ -313,25 +313,14 @@ bool lp_update(lp_index *index, const lp_update_options *options, lp_update_repo
 
 /* Split across machines. The stored plan is its order without the files, then the places to retire. */
 
-typedef struct {
-    const lp_split *split;
-    const lp_order *orders;
-} ordering;
-
-static bool store_order(void *context, size_t part, unsigned worker, lp_error *err) {
-    (void)worker;
-    const ordering *all = context;
-    lp_buf packed = {0};
-    lp_order_pack(&packed, &all->orders[part]);
-    bool ok = lp_split_put_order(all->split, (uint32_t)part, lp_buf_view(&packed), err);
-    lp_buf_free(&packed);
-    return ok;
+static void pack_order(void *orders, uint32_t part, lp_buf *out) {
+    lp_order_pack(out, (const lp_order *)orders + part);
 }
 
 static bool store_plan(const update *run, lp_plan *plan, uint32_t most_parts, lp_split *split,
                        lp_error *err) {
     *split = (lp_split){run->shop.target, "index", run->origin ? run->origin->manifest.version : 0};
-    ordering all = {split, lp_plan_divide(plan, most_parts, &split->part_count)};
+    lp_order *orders = lp_plan_divide(plan, most_parts, &split->part_count);
     lp_order order = plan->order;
     order.files = (lp_files){0};
     lp_buf packed = {0};
@@ -340,7 +329,7 @@ static bool store_plan(const update *run, lp_plan *plan, uint32_t most_parts, lp
         lp_put_varint(&packed, retired->segment);
         lp_put_varint(&packed, retired->ordinal);
     }
-    bool ok = lp_parallel(split->part_count, ORDER_WRITERS, store_order, &all, err) &&
+    bool ok = lp_split_put_orders(split, pack_order, orders, err) &&
               lp_split_put_plan(split, lp_buf_view(&packed), err);
     lp_buf_free(&packed);
     return ok;

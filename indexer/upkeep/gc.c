@@ -3,10 +3,10 @@
 #include "indexer/upkeep/gc.h"
 
 #include "common/base/system.h"
+#include "indexer/budget.h"
 #include "indexer/run/edit.h"
+#include "indexer/run/history.h"
 #include "indexer/run/inventory.h"
-
-enum { DELETERS = 8 };
 
 typedef struct {
     lp_target target;
@@ -25,18 +25,15 @@ static void need_blobs(collector *gc, const lp_manifest *manifest) {
     free(blobs.items);
 }
 
-/* From `last` back to `first`, or to the version that was the newest at the cutoff. */
-static bool need_versions(collector *gc, uint64_t first, uint64_t last, int64_t cutoff_ms, lp_error *err) {
-    lp_arena arena = {0};
-    lp_manifest manifest = {.committed_ms = INT64_MAX};
-    bool ok = true;
-    for (uint64_t version = last; ok && version >= first && manifest.committed_ms > cutoff_ms; version--) {
-        lp_arena_reset(&arena);
-        if ((ok = lp_index_read_manifest(gc->target.index, version, &arena, &manifest, err)))
-            need_blobs(gc, &manifest);
-    }
-    lp_arena_free(&arena);
-    return ok;
+static bool need_version(void *context, const lp_manifest *manifest) {
+    need_blobs(context, manifest);
+    return true;
+}
+
+/* Stops at the version that was the newest at the cutoff. */
+static bool need_recent_version(void *context, const lp_manifest *manifest) {
+    const collector *gc = context;
+    return need_version(context, manifest) && manifest->committed_ms > gc->cutoff_ms;
 }
 
 static void find_garbage(collector *gc, lp_gc_report *report) {
@@ -75,11 +72,12 @@ static bool delete_object(void *context, size_t number, unsigned worker, lp_erro
 
 static bool fence_and_delete(collector *gc, const lp_snapshot *base, lp_gc_report *report, lp_error *err) {
     const lp_snapshot *fenced = lp_publish(gc->target, base, raise_fence, gc, err);
-    bool ok =
-        fenced && need_versions(gc, base->manifest.version + 1, fenced->manifest.version, INT64_MIN, err);
+    bool ok = fenced && lp_visit_versions(gc->target.index, fenced->manifest.version,
+                                          base->manifest.version + 1, need_version, gc, err);
     lp_snapshot_release(fenced);
     find_garbage(gc, report);
-    return ok && lp_parallel(gc->garbage.count, DELETERS, delete_object, gc, err);
+    unsigned threads = lp_budget_requests(&LP_DEFAULT_BUDGET, lp_index_store(gc->target.index));
+    return ok && lp_parallel(gc->garbage.count, threads, delete_object, gc, err);
 }
 
 static bool collect(collector *gc, const lp_snapshot *base, const lp_gc_options *options,
@@ -91,7 +89,7 @@ static bool collect(collector *gc, const lp_snapshot *base, const lp_gc_options 
                        (uintmax_t)version + 1);
     need_blobs(gc, &base->manifest);
     gc->newest_count = gc->needed.keys.count;
-    if (!need_versions(gc, 1, version, gc->cutoff_ms, err))
+    if (!lp_visit_versions(gc->target.index, version, 1, need_recent_version, gc, err))
         return false;
     find_garbage(gc, report);
     return options->dry_run || !gc->garbage.count || fence_and_delete(gc, base, report, err);

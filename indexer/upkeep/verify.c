@@ -69,7 +69,8 @@ static bool check_objects(verifier *check, lp_error *err) {
         report->bytes += object->ref.kind != LP_BLOB_NONE ? object->size : 0;
     }
     lp_progress_start(&check->bar, "checking", report->bytes);
-    bool ok = lp_parallel(check->inventory.objects.count, check->threads, check_object, check, err);
+    unsigned threads = lp_budget_requests(check->budget, lp_index_store(check->index));
+    bool ok = lp_parallel(check->inventory.objects.count, threads, check_object, check, err);
     lp_progress_end(&check->bar);
     return ok;
 }

@@ -5,6 +5,7 @@ import datetime as dt
 import os
 import pty
 import subprocess
+import threading
 from decimal import Decimal
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import product
+from support.upkeep import Table
 
 
 @pytest.mark.parametrize(
@@ -138,6 +140,37 @@ def test_hot_keys_in_a_file_of_many_row_groups(table, order, seed):
         want = rows[np.argsort(t[rows], kind="stable")].tolist()
         assert table.column("n", key, "--columns", "n", "--limit", len(want), "--format", "ndjson") == want
     table.run("verify", "--deep", "--threads", 1)
+
+
+@pytest.mark.parametrize("memory", ["64MiB", "1GiB"])
+def test_a_remote_lake_gives_the_same_index_as_a_local_one(table, minio, tmp_path, seed, memory):
+    rng, bucket = np.random.default_rng(seed), minio.new_bucket()
+    table.lake.mkdir()
+    for name, count, group in [("small", 50, 50), ("groups", 400_000, 9000), ("one-group", 700_000, 700_000)]:
+        columns = {"k": rng.integers(0, 999, count), "t": rng.integers(0, 2**62, count), "x": rng.random(count)}
+        pq.write_table(pa.table(columns), table.lake / f"{name}.parquet", row_group_size=group)
+    minio.upload(table.lake, bucket, "lake")
+    remote = Table(f"s3://{bucket}/lake", tmp_path / "remote", minio.env)
+    for each in (table, remote):
+        each.run("index", "--key", "k", "--time", "t", "--memory", memory)
+    assert remote.column("x", 7, "--limit", "all") == table.column("x", 7, "--limit", "all") != []
+    remote.run("verify", "--deep")
+
+
+def test_small_remote_files_are_read_many_at_a_time(table, minio, proxy):
+    bucket, count = minio.new_bucket(), 32
+    for number in range(count):
+        table.put(f"f{number}", k=[1])
+    minio.upload(table.lake, bucket, "lake")
+    together = threading.Barrier(count, timeout=20)
+
+    def wait_for_all(request):
+        if request.path.endswith(".parquet"):
+            together.wait()
+        return request.forward()
+
+    proxy.handle = wait_for_all
+    assert "added 32 files" in Table(f"s3://{bucket}/lake", table.index, proxy.env).run("index", "--key", "k")
 
 
 def peak_memory(table, *flags):

@@ -108,6 +108,20 @@ def test_keys_as_people_give_them(table, tmp_path):
     keys.write_bytes("x\t8\r\n\r\ny\t7\r\nx\t8".encode("utf-8-sig"))
     assert "forgot 2 keys and hid 2 rows" in table.run("forget", "--keys", keys)
     assert table.column("n", 0, "--by", "s") == [3]
+    keys.write_text("x\t7\ny\t8\nY\t8\n")
+    assert "No row has 1 of those keys" in table.run("forget", "--keys", keys)
+
+
+def test_many_keys_are_found_in_many_segments_with_few_reads(remote, proxied, proxy):
+    for number in range(8):
+        remote.put(f"f{number}", k=range(3000), s=[0] * 3000)
+    remote.commit("index", remote.prepare("index", "--key", "k", "--secondary", "s", parts=8))
+    keys, reads = remote.lake / "_keys", []
+    keys.write_text("".join(f"{key}\n" for key in range(1, 3000)))
+    proxy.handle = lambda request: reads.append(request.path) or request.forward()
+    assert "forgot 2,999 keys and hid 23,992 rows" in proxied.run("forget", "--keys", keys)
+    assert sum(path.endswith(".keys") for path in reads) < 200
+    assert remote.column("k", 0, "--by", "s") == [0] * 8
 
 
 def test_a_key_stays_forgotten_as_its_column_widens(table):

@@ -70,6 +70,14 @@ def test_gc_takes_only_its_own_old_objects(aged):
     nested.run("verify")
 
 
+def test_gc_keeps_every_version_of_the_grace_period(table):
+    for number in range(25):
+        table.put("f", k=[1], t=[number])
+        table.run("index", "--key", "k")
+    assert "deleted 0 objects (0 B)\nkept 72 objects" in table.run("gc")
+    assert "deleted 72 objects" in table.run("gc", "--grace", 0) and table.column("t", 1) == [24]
+
+
 def test_gc_deletes_nothing_where_a_manifest_is_missing(aged):
     (aged.index / f"_manifests/{3:020}.manifest").unlink()
     before = aged.objects()

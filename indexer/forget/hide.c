@@ -1,0 +1,143 @@
+#include "indexer/forget/hide.h"
+
+#include "common/catalog/fetch.h"
+#include "common/catalog/scan.h"
+
+/* Keys are looked up a batch at a time, with all of a batch's reads side by side. The first batch makes this
+ * many probes, and they double while a batch reads little. */
+enum { FIRST_PROBES = 1024, SMALL_BATCH_BYTES = 16 << 20 };
+
+static lp_readiness hide_entry(lp_edit *edit, lp_reader *reader, const lp_entry *entry, uint32_t segment,
+                               uint32_t ordinal, lp_error *err) {
+    uint64_t rows[LP_MAX_ENTRY_ROWS];
+    lp_readiness got = lp_entry_rows(reader, entry, rows, err);
+    for (uint32_t i = 0; got == LP_READY && i < entry->count; i++)
+        lp_edit_hide(edit, segment, ordinal, rows[i]);
+    return got;
+}
+
+bool lp_hide_forgotten(lp_edit *edit, const lp_snapshot *holder, const bool *segments,
+                       const lp_forgotten *set, lp_error *err) {
+    lp_scan *scan = lp_scan_new(holder, &(lp_scan_options){LP_PRIMARY_PATH, LP_ALL_HASHES, segments});
+    lp_scanned next;
+    bool ok = true, forgotten = false;
+    while (ok && (ok = lp_scan_next(scan, &next, err)) && next.entry) {
+        forgotten = next.starts_key ? lp_forgotten_has(set, next.key) : forgotten;
+        if (!forgotten)
+            continue;
+        uint32_t place =
+            lp_find_segment(&edit->manifest, &holder->manifest.segments.items[next.segment].files);
+        ok = hide_entry(edit, next.reader, next.entry, place, next.ordinal, err) == LP_READY;
+    }
+    lp_scan_free(scan);
+    return ok;
+}
+
+typedef struct {
+    lp_edit *edit;
+    uint64_t absent;
+    lp_arena arena;
+    lp_reader reader;
+    uv_loop_t loop;
+    lp_io *io;
+    lp_error fetch_error; /* LP_OK while there is none */
+} finder;
+
+static lp_readiness hide_found(finder *find, const lp_entry *entry, lp_error *err) {
+    const lp_segment *segments = find->edit->base->segments;
+    for (uint32_t place = 0;; place++) {
+        uintptr_t ordinal = ((uintptr_t)entry->file - (uintptr_t)segments[place].files) / sizeof(lp_file);
+        if (ordinal < segments[place].file_count)
+            return hide_entry(find->edit, &find->reader, entry, place, (uint32_t)ordinal, err);
+    }
+}
+
+static lp_readiness hide_key(finder *find, lp_view key, lp_error *err) {
+    const lp_snapshot *base = find->edit->base;
+    lp_entries entries;
+    lp_arena_reset(&find->arena);
+    lp_readiness worst = lp_snapshot_find(base, &find->reader, LP_PRIMARY_PATH, key, &entries, err);
+    if (worst != LP_READY)
+        return worst;
+    find->absent += !entries.count && !lp_forgotten_has(&base->forgotten, key);
+    for (size_t i = 0; i < entries.count && worst != LP_FAILED; i++) {
+        lp_readiness got = hide_found(find, &entries.items[i], err);
+        worst = LP_MAX(worst, got);
+    }
+    return worst;
+}
+
+/* Changes nothing unless every key is ready. */
+static lp_readiness try_batch(finder *find, const lp_view *keys, size_t count, lp_error *err) {
+    size_t hidden = find->edit->hidden.count;
+    uint64_t absent = find->absent;
+    lp_readiness worst = LP_READY;
+    for (size_t i = 0; i < count && worst != LP_FAILED; i++) {
+        lp_readiness got = hide_key(find, keys[i], err);
+        worst = LP_MAX(worst, got);
+    }
+    if (worst != LP_READY) {
+        find->edit->hidden.count = hidden;
+        find->absent = absent;
+    }
+    return worst;
+}
+
+static void on_fetched(void *user, const lp_error *failure) {
+    finder *find = user;
+    if (failure)
+        find->fetch_error = *failure;
+}
+
+static bool fetch_wanted(finder *find, lp_error *err) {
+    if (!lp_fetch_start(find->io, &find->reader, 0, on_fetched, find, err))
+        return false;
+    uv_run(&find->loop, UV_RUN_DEFAULT);
+    *err = find->fetch_error;
+    return err->code == LP_OK;
+}
+
+static bool hide_in_batches(finder *find, const lp_view *keys, size_t count, lp_error *err) {
+    size_t most = FIRST_PROBES / (find->edit->base->segment_count + 1) + 1;
+    for (size_t done = 0; done < count;) {
+        size_t batch = LP_MIN(most, count - done);
+        lp_readiness got;
+        while ((got = try_batch(find, keys + done, batch, err)) != LP_READY)
+            if (got == LP_FAILED || !fetch_wanted(find, err))
+                return false;
+        done += batch;
+        most *= find->reader.fetched_bytes < SMALL_BATCH_BYTES ? 2 : 1;
+        lp_reader_clear(&find->reader);
+    }
+    return true;
+}
+
+static int compare_hashes(const void *a, const void *b) {
+    const lp_view *x = a, *y = b;
+    int order = LP_COMPARE(lp_key_hash(*x), lp_key_hash(*y));
+    return order ? order : lp_view_compare(*x, *y);
+}
+
+/* In the index's order, a batch's keys share pages. Returns how many differ. */
+static size_t sort_distinct(lp_view *keys, size_t count) {
+    lp_sort(keys, count, sizeof *keys, compare_hashes);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!kept || !lp_view_equal(keys[i], keys[kept - 1]))
+            keys[kept++] = keys[i];
+    return kept;
+}
+
+bool lp_hide_keys(lp_edit *edit, lp_view *keys, size_t count, uint64_t *absent, lp_error *err) {
+    finder find = {edit, .reader.arena = &find.arena};
+    uv_loop_init(&find.loop);
+    find.io = lp_io_open(&find.loop);
+    bool ok = hide_in_batches(&find, keys, sort_distinct(keys, count), err);
+    *absent = find.absent;
+    lp_io_close(find.io);
+    uv_run(&find.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&find.loop);
+    lp_reader_clear(&find.reader);
+    lp_arena_free(&find.arena);
+    return ok;
+}

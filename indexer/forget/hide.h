@@ -1,0 +1,13 @@
+/* Finds the rows of forgotten keys through the primary key's entries, and marks them as hidden in an edit. */
+#pragma once
+
+#include "indexer/run/edit.h"
+
+/* Looks the keys up in the edit's base, and reorders them. `*absent` counts the distinct ones that are not
+ * forgotten yet and have no rows. */
+bool lp_hide_keys(lp_edit *edit, lp_view *keys, size_t count, uint64_t *absent, lp_error *err);
+
+/* Hides the rows of the set's keys in some segments of `holder`, all if `segments` is NULL. The edit has
+ * those segments too. It reads their whole primary fragments. */
+bool lp_hide_forgotten(lp_edit *edit, const lp_snapshot *holder, const bool *segments,
+                       const lp_forgotten *set, lp_error *err);
