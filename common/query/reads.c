@@ -200,12 +200,9 @@ static bool decode_column(const lp_group_read *read, const struct lp_column_read
     for (size_t i = 0; i < column->span_count; i++)
         if (!check_span(read, column->first_span + i, decoding, err))
             return false;
-    lp_value *values = lp_alloc(column->point.row_count * sizeof *values);
-    bool decoded = lp_pq_decode(scratch, &column->point, read->spans + column->first_span, column->span_count,
-                                values, err) &&
-                   give_slices(column, values, decoding, err);
-    free(values);
-    return decoded;
+    const lp_value *values =
+        lp_pq_decode(scratch, &column->point, read->spans + column->first_span, column->span_count, err);
+    return values && give_slices(column, values, decoding, err);
 }
 
 bool lp_group_read_decode(const lp_group_read *read, lp_decoding *decoding, lp_pq_scratch *scratch,

@@ -148,9 +148,8 @@ static void read_rows(fuzz_input *in, const lp_pq_point *point, const lp_pq_hint
         if (is_inside &= span->offset <= file.len && span->length <= file.len - span->offset)
             span->data = lp_arena_copy(&in->arena, (lp_view){file.data + span->offset, span->length}).data;
     lp_pq_scratch *scratch = lp_pq_scratch_new();
-    if (is_inside)
-        lp_pq_decode(scratch, point, spans.items, spans.count,
-                     LP_ARENA_NEW(&in->arena, lp_value, point->row_count), &in->err);
+    if (is_inside && point->row_count)
+        lp_pq_decode(scratch, point, spans.items, spans.count, &in->err);
     lp_pq_scratch_free(scratch);
     LP_VEC_FREE(&spans);
 }

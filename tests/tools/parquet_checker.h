@@ -98,14 +98,12 @@ static uint64_t check_point(checker *c, lp_pq_point point, size_t column, const 
         end = span->offset + span->length;
         fetched += span->length;
     }
-    lp_value *values = LP_NEW_ARRAY(lp_value, point.row_count);
-    insist(c, lp_pq_decode(c->scratch, &point, spans.items, spans.count, values, &c->err),
-           "a point read decodes");
+    const lp_value *values = lp_pq_decode(c->scratch, &point, spans.items, spans.count, &c->err);
+    insist(c, values, "a point read decodes");
     LP_EACH (span, &spans)
         free((void *)span->data);
     for (size_t i = 0; i < point.row_count; i++)
         insist_equal(c, column, point.rows[i], values[i], "a point read agrees with the reader");
-    free(values);
     LP_VEC_FREE(&spans);
     return fetched;
 }
@@ -114,7 +112,7 @@ static uint64_t check_point(checker *c, lp_pq_point point, size_t column, const 
 static void choose_rows(checker *c, uint32_t first, uint32_t end, row_list *out) {
     static const struct {
         uint32_t count, stride;
-    } SHAPES[] = {{1, 1}, {1, 1}, {3, 5000}, {40, 1}, {40, 6}, {30, 2000}, {5000, 1}};
+    } SHAPES[] = {{1, 1}, {1, 1}, {3, 5000}, {40, 1}, {40, 6}, {30, 2000}, {5000, 1}, {5000, 4}};
     uint32_t shape = below(c, LP_COUNT(SHAPES));
     for (uint32_t left = 1 + below(c, SHAPES[shape].count), row = first; left && row < end; left--) {
         LP_PUSH(out, row);
@@ -179,7 +177,6 @@ static void try_damaged_map(checker *c, const lp_pq_scanned *group, lp_pq_point 
     packed[below(c, group->map.len)] ^= (uint8_t)(1 << below(c, 8));
     lp_pq_group_map *map =
         lp_pq_group_map_unpack((lp_view){packed, group->map.len}, c->schema, group->rows, &c->err);
-    lp_value *values = LP_NEW_ARRAY(lp_value, point.row_count);
     lp_pq_spans spans = {0};
     point.map = map;
     for (size_t i = 0; map && i < c->columns.count; i++) {
@@ -194,10 +191,9 @@ static void try_damaged_map(checker *c, const lp_pq_scanned *group, lp_pq_point 
             is_inside &= span->offset + span->length <= c->bytes.len;
         }
         if (is_inside)
-            lp_pq_decode(c->scratch, &point, spans.items, spans.count, values, &c->err);
+            lp_pq_decode(c->scratch, &point, spans.items, spans.count, &c->err);
     }
     LP_VEC_FREE(&spans);
-    free(values);
     free(map);
     free(packed);
 }

@@ -117,6 +117,18 @@ bool lp_pq_runs_take_repeats(lp_pq_runs *runs, size_t count, uint32_t value) {
     return true;
 }
 
+/* The fixed inner length lets the compiler use vectors. */
+bool lp_pq_all_below(const uint32_t *numbers, size_t count, uint32_t limit) {
+    uint32_t over = 0;
+    size_t i = 0;
+    for (; i + 64 <= count; i += 64)
+        for (size_t k = 0; k < 64; k++)
+            over |= numbers[i + k] >= limit;
+    for (; i < count; i++)
+        over |= numbers[i] >= limit;
+    return !over;
+}
+
 /* Levels are handled a word at a time. */
 
 /* At least 56 bits from `bit` on, with zeros past the end of the bytes. */

@@ -36,6 +36,8 @@ bool lp_pq_runs_skip(lp_pq_runs *runs, size_t count);
 /* Passes the next `count` numbers if they are one repeated run of `value`, and says whether they were. */
 bool lp_pq_runs_take_repeats(lp_pq_runs *runs, size_t count, uint32_t value);
 
+bool lp_pq_all_below(const uint32_t *numbers, size_t count, uint32_t limit);
+
 /* The rest is for levels, whose width is at most 8. */
 
 #define LP_PQ_LEVELS_SLACK 16 /* the bytes that `out` has to spare */

@@ -36,18 +36,6 @@ void lp_pq_zoning_start(lp_pq_zoning *zoning, const lp_pq_block *blocks, uint32_
     }
 }
 
-/* The fixed inner length lets the compiler use vectors. */
-static bool all_below(const uint32_t *indices, size_t count, uint32_t limit) {
-    uint32_t over = 0;
-    size_t i = 0;
-    for (; i + 64 <= count; i += 64)
-        for (size_t k = 0; k < 64; k++)
-            over |= indices[i + k] >= limit;
-    for (; i < count; i++)
-        over |= indices[i] >= limit;
-    return !over;
-}
-
 static uint32_t encode(const lp_pq_zoning *zoning, const uint32_t *indices, size_t count,
                        uint8_t *restrict out) {
     const uint8_t *codes = zoning->codes.data;
@@ -68,7 +56,7 @@ bool lp_pq_zoning_follow(const lp_pq_zoning *zoning, lp_pq_runs *indices, size_t
         size_t n = LP_MIN(count - done, BATCH);
         if (!lp_pq_runs_read(indices, n, batch))
             return lp_pq_damaged(err, LP_PQ_BAD_VALUES);
-        if (!all_below(batch, n, zoning->entry_count))
+        if (!lp_pq_all_below(batch, n, zoning->entry_count))
             return lp_pq_damaged(err, LP_PQ_BAD_INDEX);
         *zones |= zoning->has_many ? encode(zoning, batch, n, codes ? codes + done : unwanted) : 1;
     }

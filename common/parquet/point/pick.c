@@ -3,24 +3,15 @@
 #include "common/parquet/decode/page.h"
 #include "common/parquet/decode/plain.h"
 
+/* Where so many picks lie within a batch of values, it is quicker to decode those between them too. */
+enum { BATCH = 256, CROWD = 16 };
+
 /* The picks that are still to do. */
 typedef struct {
     const lp_pq_pick *next, *end;
     uint32_t done; /* of the next one's values */
-    lp_value *out;
+    uint8_t *out;
 } progress;
-
-static bool read_indices(lp_pq_runs *runs, size_t count, lp_value *out) {
-    uint32_t indices[256];
-    for (size_t n; count; count -= n, out += n) {
-        n = LP_MIN(count, LP_COUNT(indices));
-        if (!lp_pq_runs_read(runs, n, indices))
-            return false;
-        for (size_t i = 0; i < n; i++)
-            out[i] = lp_int(indices[i]);
-    }
-    return true;
-}
 
 static bool has_bytes(lp_value value) {
     return value.tag == LP_V_BYTES || value.tag == LP_V_BIG;
@@ -39,29 +30,78 @@ static void copy_bytes(lp_value *values, const lp_value *end, lp_arena *arena) {
     }
 }
 
+static size_t picked_size(const lp_pq_values *values) {
+    return values->encoding == LP_PQ_RLE_DICTIONARY ? sizeof(uint32_t) : sizeof(lp_value);
+}
+
+static bool read_values(lp_pq_values *values, size_t count, lp_arena *arena, void *out) {
+    return values->encoding == LP_PQ_RLE_DICTIONARY ? lp_pq_runs_read(&values->runs, count, out)
+                                                    : lp_pq_values_read(values, count, arena, out);
+}
+
+/* Each of the next two starts with the decoder at the next picked value, and moves `*at` on with it. */
+
+static bool decode_pick(progress *p, lp_pq_values *values, uint32_t *at, uint32_t limit, lp_arena *arena) {
+    uint32_t count = LP_MIN(p->next->count - p->done, limit - *at);
+    if (!read_values(values, count, arena, p->out))
+        return false;
+    *at += count;
+    p->out += count * picked_size(values);
+    p->done += count;
+    if (p->done == p->next->count)
+        *p = (progress){p->next + 1, p->end, 0, p->out};
+    return true;
+}
+
+static inline bool ends_by(const lp_pq_pick *pick, uint32_t limit) {
+    return pick->first + pick->count <= limit;
+}
+
+/* Decodes the picks that end by `limit`, which is at most a batch away. */
+static bool decode_crowd(progress *p, lp_pq_values *values, uint32_t *at, uint32_t limit, lp_arena *arena) {
+    union {
+        lp_value values[BATCH];
+        uint32_t indices[BATCH];
+    } batch;
+    uint8_t places[BATCH];
+    size_t count = 0;
+    for (; p->next < p->end && ends_by(p->next, limit); p->next++, p->done = 0)
+        for (uint32_t i = p->done; i < p->next->count; i++)
+            places[count++] = (uint8_t)(p->next->first + i - *at);
+    uint32_t decoded = places[count - 1] + 1u;
+    if (!read_values(values, decoded, arena, &batch))
+        return false;
+    *at += decoded;
+    if (values->encoding == LP_PQ_RLE_DICTIONARY)
+        for (size_t i = 0; i < count; i++)
+            ((uint32_t *)p->out)[i] = batch.indices[places[i]];
+    else
+        for (size_t i = 0; i < count; i++)
+            ((lp_value *)p->out)[i] = batch.values[places[i]];
+    p->out += count * picked_size(values);
+    return true;
+}
+
 /* Decodes the picked values before `limit`, with a decoder that is at value `at`. On failure `*p` stays. */
 static bool decode_until(progress *p, lp_pq_values *values, uint32_t at, uint32_t limit, lp_arena *arena) {
     progress now = *p;
     while (now.next < now.end && now.next->first + now.done < limit) {
-        uint32_t first = now.next->first + now.done,
-                 count = LP_MIN(now.next->count - now.done, limit - first);
-        if (!lp_pq_values_skip(values, first - at) ||
-            !(values->encoding == LP_PQ_RLE_DICTIONARY ? read_indices(&values->runs, count, now.out)
-                                                       : lp_pq_values_read(values, count, arena, now.out)))
+        uint32_t first = now.next->first + now.done, near = LP_MIN(first + BATCH, limit);
+        if (!lp_pq_values_skip(values, first - at))
             return false;
-        at = first + count;
-        now.out += count;
-        now.done += count;
-        if (now.done == now.next->count)
-            now = (progress){now.next + 1, now.end, 0, now.out};
+        at = first;
+        bool is_crowd = now.end - now.next >= CROWD && ends_by(now.next + CROWD - 1, near);
+        if (!(is_crowd ? decode_crowd(&now, values, &at, near, arena)
+                       : decode_pick(&now, values, &at, limit, arena)))
+            return false;
     }
-    if (lp_pq_leaf_borrows(values->leaf))
-        copy_bytes(p->out, now.out, arena);
+    if (values->encoding != LP_PQ_RLE_DICTIONARY && lp_pq_leaf_borrows(values->leaf))
+        copy_bytes((lp_value *)p->out, (lp_value *)now.out, arena);
     *p = now;
     return true;
 }
 
-bool lp_pq_pick_from_values(lp_pq_values *values, const lp_pq_picks *picks, lp_arena *arena, lp_value *out,
+bool lp_pq_pick_from_values(lp_pq_values *values, const lp_pq_picks *picks, lp_arena *arena, void *out,
                             lp_error *err) {
     progress p = {picks->items, picks->items + picks->count, 0, out};
     return decode_until(&p, values, 0, UINT32_MAX, arena) || lp_pq_damaged(err, LP_PQ_BAD_VALUES);
@@ -133,7 +173,7 @@ static bool decode_from_mark(const mapped_page *m, progress *p, lp_error *err) {
 }
 
 bool lp_pq_pick_from_window(lp_pq_window *window, const lp_pq_leaf *leaf, const lp_pq_picks *picks,
-                            lp_buf *previous, lp_arena *arena, lp_value *out, lp_error *err) {
+                            lp_buf *previous, lp_arena *arena, void *out, lp_error *err) {
     if (picks->count == 0)
         return true;
     mapped_page m = {window, leaf, previous, arena};

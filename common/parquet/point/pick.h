@@ -20,9 +20,9 @@ static inline void lp_pq_picks_add(lp_pq_picks *picks, uint32_t first, uint32_t 
         LP_PUSH(picks, (lp_pq_pick){first, count});
 }
 
-/* Both write the picked values end to end, borrowing only from the arena. In place of a value that is in the
- * dictionary they write its index, as an integer. */
-bool lp_pq_pick_from_values(lp_pq_values *values, const lp_pq_picks *picks, lp_arena *arena, lp_value *out,
+/* Both write the picked values end to end, as lp_values that borrow only from the arena; or where the
+ * encoding is RLE_DICTIONARY, as their indices, a uint32_t each. */
+bool lp_pq_pick_from_values(lp_pq_values *values, const lp_pq_picks *picks, lp_arena *arena, void *out,
                             lp_error *err);
 bool lp_pq_pick_from_window(lp_pq_window *window, const lp_pq_leaf *leaf, const lp_pq_picks *picks,
-                            lp_buf *previous, lp_arena *arena, lp_value *out, lp_error *err);
+                            lp_buf *previous, lp_arena *arena, void *out, lp_error *err);

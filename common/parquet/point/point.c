@@ -20,8 +20,9 @@ struct lp_pq_scratch {
     lp_pq_levels levels;
     lp_pq_picks picks;
     LP_VEC(lp_pq_entries) leaves;
-    LP_VEC(uint32_t) unresolved; /* the values of the leaf in hand that are still indices */
-    lp_ranks used;               /* the dictionary entries that those name, */
+    lp_pq_picks unresolved;   /* the values of the leaf in hand that are in its dictionary, */
+    LP_VEC(uint32_t) indices; /* their indices, */
+    lp_ranks used;            /* and the entries that those name */
     LP_VEC(uint32_t) used_in_order;
     LP_VEC(lp_value) looked_up;
 };
@@ -40,6 +41,7 @@ static void free_buffers(lp_pq_scratch *scratch) {
         lp_pq_entries_free(entries);
     LP_VEC_FREE(&scratch->leaves);
     LP_VEC_FREE(&scratch->unresolved);
+    LP_VEC_FREE(&scratch->indices);
     LP_VEC_FREE(&scratch->used);
     LP_VEC_FREE(&scratch->used_in_order);
     LP_VEC_FREE(&scratch->looked_up);
@@ -56,6 +58,7 @@ void lp_pq_scratch_free(lp_pq_scratch *scratch) {
 void lp_pq_scratch_trim(lp_pq_scratch *scratch) {
     size_t held = scratch->arena.size + scratch->space.capacity + scratch->spare.capacity +
                   scratch->levels.space.capacity;
+    held += scratch->looked_up.capacity * sizeof(lp_value);
     LP_EACH (entries, &scratch->leaves)
         held += entries->values.capacity * sizeof(lp_value);
     if (held > KEPT_BYTES)
@@ -97,28 +100,40 @@ static bool pick_run(leaf_reader *r, place *at, uint32_t first, uint32_t end) {
     return lp_pq_entries_add(r->entries, levels, 0, levels->count, count, r->err);
 }
 
-/* Adds the rows' levels to the entries, and lists their values as picks. Returns where those values go. */
-static lp_value *pick_rows(leaf_reader *r, place at, lp_pq_rows rows, lp_pq_encoding encoding) {
+/* How many of the first rows are neighbours. */
+static size_t count_run(const uint32_t *rows, size_t count) {
+    if (rows[count - 1] - rows[0] == count - 1)
+        return count;
+    size_t run = 1;
+    while (rows[run] == rows[0] + run)
+        run++;
+    return run;
+}
+
+/* Adds the rows' levels to the entries, and lists their values as picks. Returns where those go. */
+static void *pick_rows(leaf_reader *r, place at, lp_pq_rows rows, lp_pq_encoding encoding) {
     lp_pq_scratch *s = r->scratch;
     size_t first_slot = r->entries->values.count;
     s->picks.count = 0;
     for (size_t i = 0, run; i < rows.count; i += run) {
-        for (run = 1; i + run < rows.count && rows.items[i + run] == rows.items[i] + run;)
-            run++;
+        run = count_run(rows.items + i, rows.count - i);
         if (!pick_run(r, &at, rows.items[i], rows.items[i] + (uint32_t)run))
             return NULL;
     }
-    for (size_t slot = first_slot; encoding == LP_PQ_RLE_DICTIONARY && slot < r->entries->values.count;
-         slot++)
-        LP_PUSH(&s->unresolved, (uint32_t)slot);
-    return r->entries->values.items + first_slot;
+    if (encoding != LP_PQ_RLE_DICTIONARY)
+        return r->entries->values.items + first_slot;
+    size_t count = r->entries->values.count - first_slot;
+    lp_pq_picks_add(&s->unresolved, (uint32_t)first_slot, (uint32_t)count);
+    LP_RESERVE(&s->indices, count + 1);
+    s->indices.count += count;
+    return s->indices.items + s->indices.count - count;
 }
 
 static lp_pq_window window_on(const leaf_reader *r, const lp_pq_piece *piece) {
     return (lp_pq_window){piece, r->fetched, &r->scratch->codecs, &r->scratch->space};
 }
 
-static bool pick_from_window(const leaf_reader *r, lp_pq_window *window, lp_value *out) {
+static bool pick_from_window(const leaf_reader *r, lp_pq_window *window, void *out) {
     lp_pq_scratch *s = r->scratch;
     return lp_pq_pick_from_window(window, r->leaf, &s->picks, &s->spare, &s->arena, out, r->err);
 }
@@ -137,7 +152,7 @@ static bool read_mapped(leaf_reader *r, const lp_pq_piece *piece, lp_pq_rows row
                             &raw, r->err) &&
           open_levels(r, &piece->format, &raw, &at)))
         return false;
-    lp_value *out = pick_rows(r, at, rows, piece->format.encoding);
+    void *out = pick_rows(r, at, rows, piece->format.encoding);
     return out && pick_from_window(r, &window, out);
 }
 
@@ -149,7 +164,7 @@ static bool open_stored(const leaf_reader *r, const lp_pq_stored_page *stored, p
 }
 
 /* Where all are null, writers may leave out even the header of the values; but then none is picked. */
-static bool pick_from_bytes(const leaf_reader *r, lp_pq_encoding encoding, lp_view bytes, lp_value *out) {
+static bool pick_from_bytes(const leaf_reader *r, lp_pq_encoding encoding, lp_view bytes, void *out) {
     lp_pq_scratch *s = r->scratch;
     lp_pq_values values;
     if (s->picks.count == 0)
@@ -177,7 +192,7 @@ static bool read_stored(leaf_reader *r, const lp_pq_stored_page *stored, uint32_
         return true;
     if (!repeats && !open_stored(r, stored, &at, &values))
         return false;
-    lp_value *out = pick_rows(r, at, rows, stored->format.encoding);
+    void *out = pick_rows(r, at, rows, stored->format.encoding);
     return out && pick_from_bytes(r, stored->format.encoding, values, out);
 }
 
@@ -244,22 +259,21 @@ static bool read_span(leaf_reader *r, const lp_pq_point *point, uint32_t leaf) {
     return walk_pages(r, chunk, 0, (lp_pq_rows){point->rows, point->row_count});
 }
 
-/* Lists as picks the dictionary entries that the indices name, sorted and each once, by way of a bitmap. */
-static bool pick_entries(const leaf_reader *r, uint32_t entry_count, uint32_t *picked) {
-    lp_pq_scratch *s = r->scratch;
+/* Lists as picks the dictionary entries that the indices name, sorted and each once, and turns each index
+ * into its place among them. Returns how many there are. */
+static uint32_t pick_used_entries(lp_pq_scratch *s, uint32_t entry_count) {
+    uint32_t *indices = s->indices.items;
+    size_t count = s->indices.count;
     lp_ranks_start(&s->used, entry_count);
-    LP_EACH (slot, &s->unresolved) {
-        uint64_t index = r->entries->values.items[*slot].u;
-        if (index >= entry_count)
-            return lp_pq_damaged(r->err, LP_PQ_BAD_INDEX);
-        lp_ranks_add(&s->used, (uint32_t)index);
-    }
-    LP_RESERVE(&s->used_in_order, LP_MIN(s->unresolved.count, entry_count));
-    *picked = lp_ranks_list(&s->used, s->used_in_order.items);
-    s->picks.count = 0;
-    for (uint32_t i = 0; i < *picked; i++)
+    for (size_t i = 0; i < count; i++)
+        lp_ranks_add(&s->used, indices[i]);
+    LP_RESERVE(&s->used_in_order, LP_MIN(count, entry_count));
+    uint32_t picked = lp_ranks_list(&s->used, s->used_in_order.items);
+    for (uint32_t i = 0; i < picked; i++)
         lp_pq_picks_add(&s->picks, s->used_in_order.items[i], 1);
-    return true;
+    for (size_t i = 0; i < count; i++)
+        indices[i] = lp_rank_of(&s->used, indices[i]);
+    return picked;
 }
 
 static bool pick_from_dictionary(const leaf_reader *r, lp_value *out) {
@@ -273,24 +287,30 @@ static bool pick_from_dictionary(const leaf_reader *r, lp_value *out) {
 
 static bool resolve_indices(const leaf_reader *r) {
     lp_pq_scratch *s = r->scratch;
-    const lp_pq_page_format *format =
-        r->mapped_dictionary ? &r->mapped_dictionary->format : &r->stored_dictionary.format;
-    uint32_t picked = 0;
-    if (!pick_entries(r, format->entry_count, &picked))
-        return false;
-    LP_RESERVE(&s->looked_up, picked);
+    const lp_pq_piece *mapped = r->mapped_dictionary;
+    uint32_t count = (mapped ? &mapped->format : &r->stored_dictionary.format)->entry_count;
+    if (!lp_pq_all_below(s->indices.items, s->indices.count, count))
+        return lp_pq_damaged(r->err, LP_PQ_BAD_INDEX);
+    s->picks.count = 0;
+    if (count <= s->indices.count && (!mapped || lp_pq_is_all_fetched(r->fetched, mapped)))
+        lp_pq_picks_add(&s->picks, 0, count);
+    else
+        count = pick_used_entries(s, count);
+    LP_RESERVE(&s->looked_up, count);
     if (!pick_from_dictionary(r, s->looked_up.items))
         return false;
-    LP_EACH (slot, &s->unresolved) {
-        lp_value *value = &r->entries->values.items[*slot];
-        *value = s->looked_up.items[lp_rank_of(&s->used, (uint32_t)value->u)];
-    }
+    const lp_value *dictionary = s->looked_up.items;
+    const uint32_t *index = s->indices.items;
+    LP_EACH (slots, &s->unresolved)
+        for (lp_value *value = r->entries->values.items + slots->first, *end = value + slots->count;
+             value < end;)
+            *value++ = dictionary[*index++];
     return true;
 }
 
 static bool read_leaf(leaf_reader *r, const lp_pq_point *point, uint32_t leaf) {
     lp_pq_entries_clear(r->entries);
-    r->scratch->unresolved.count = 0;
+    r->scratch->unresolved.count = r->scratch->indices.count = 0;
     bool ok = point->map->form == LP_PQ_FORM_PIECES
                   ? read_pieces(r, &point->map->chunks[leaf], (lp_pq_rows){point->rows, point->row_count})
                   : read_span(r, point, leaf);
@@ -300,28 +320,21 @@ static bool read_leaf(leaf_reader *r, const lp_pq_point *point, uint32_t leaf) {
     return true;
 }
 
-bool lp_pq_decode(lp_pq_scratch *scratch, const lp_pq_point *point, const lp_pq_span *spans,
-                  size_t span_count, lp_value *out, lp_error *err) {
-    if (point->row_count == 0)
-        return true;
-    assert(point->rows[point->row_count - 1] < point->map->rows);
+const lp_value *lp_pq_decode(lp_pq_scratch *scratch, const lp_pq_point *point, const lp_pq_span *spans,
+                             size_t span_count, lp_error *err) {
+    assert(point->row_count && point->rows[point->row_count - 1] < point->map->rows);
     const lp_pq_node *node = lp_pq_node_at(point->schema, point->column);
     lp_arena_reset(&scratch->arena);
     while (scratch->leaves.count < node->leaf_count)
         LP_PUSH(&scratch->leaves, (lp_pq_entries){0});
-    bool ok = true;
-    for (uint32_t i = 0, leaf = node->first_leaf; ok && i < node->leaf_count; i++, leaf++) {
+    for (uint32_t i = 0, leaf = node->first_leaf; i < node->leaf_count; i++, leaf++) {
         leaf_reader r = {scratch,
                          {spans, span_count},
                          &point->schema->leaves[leaf],
                          .entries = &scratch->leaves.items[i],
                          .err = err};
-        ok = read_leaf(&r, point, leaf);
+        if (!read_leaf(&r, point, leaf))
+            return NULL;
     }
-
-    const lp_value *values =
-        ok ? lp_pq_assemble(node, scratch->leaves.items, point->row_count, &scratch->arena, err) : NULL;
-    if (values)
-        memcpy(out, values, point->row_count * sizeof *out);
-    return values;
+    return lp_pq_assemble(node, scratch->leaves.items, point->row_count, &scratch->arena, err);
 }

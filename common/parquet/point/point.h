@@ -36,7 +36,8 @@ void lp_pq_scratch_free(lp_pq_scratch *scratch); /* accepts NULL */
 /* Gives back the memory that a large read took. It counts as a use. */
 void lp_pq_scratch_trim(lp_pq_scratch *scratch);
 
-/* Writes a value for each row, in the file's type. `spans` are those planned for these rows or for more, by
- * offset. The values borrow only from the scratch, until its next use. */
-bool lp_pq_decode(lp_pq_scratch *scratch, const lp_pq_point *point, const lp_pq_span *spans,
-                  size_t span_count, lp_value *out, lp_error *err);
+/* A value for each of the rows, of which there is at least one, in the file's type; NULL on failure. `spans`
+ * are those planned for these rows or for more, by offset. The values, and all that they borrow, are the
+ * scratch's until its next use. */
+const lp_value *lp_pq_decode(lp_pq_scratch *scratch, const lp_pq_point *point, const lp_pq_span *spans,
+                             size_t span_count, lp_error *err);

@@ -23,6 +23,13 @@ bool lp_pq_fetched_bytes(lp_pq_fetched fetched, uint64_t offset, lp_view *out, l
     return true;
 }
 
+bool lp_pq_is_all_fetched(lp_pq_fetched fetched, const lp_pq_piece *piece) {
+    for (uint32_t i = 0; i < piece->block_count; i++)
+        if (!find_span(fetched, piece->blocks[i].offset))
+            return false;
+    return true;
+}
+
 static bool block_bytes(const lp_pq_window *w, uint32_t block, lp_view *out, lp_error *err) {
     return lp_pq_fetched_bytes(w->fetched, w->piece->blocks[block].offset, out, err);
 }

@@ -11,6 +11,7 @@ typedef struct {
 } lp_pq_fetched;
 
 bool lp_pq_fetched_bytes(lp_pq_fetched fetched, uint64_t offset, lp_view *out, lp_error *err);
+bool lp_pq_is_all_fetched(lp_pq_fetched fetched, const lp_pq_piece *piece);
 
 /* Set the first four. While it is in use, nothing else uses the codecs or the space. */
 typedef struct {

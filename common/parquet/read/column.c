@@ -110,16 +110,15 @@ static bool look_up(lp_pq_column *c, size_t count, lp_value *out, lp_error *err)
     if (c->dictionary.count < c->dictionary_count && !decode_dictionary(c, err))
         return false;
     const lp_value *dictionary = c->dictionary.items;
-    uint32_t indices[1024], limit = c->dictionary_count;
+    uint32_t indices[1024];
     for (size_t n; count; count -= n, out += n) {
         n = LP_MIN(count, LP_COUNT(indices));
         if (!lp_pq_runs_read(&c->page.values.runs, n, indices))
             return lp_pq_damaged(err, LP_PQ_BAD_VALUES);
-        for (size_t i = 0; i < n; i++) {
-            if (indices[i] >= limit)
-                return lp_pq_damaged(err, LP_PQ_BAD_INDEX);
+        if (!lp_pq_all_below(indices, n, c->dictionary_count))
+            return lp_pq_damaged(err, LP_PQ_BAD_INDEX);
+        for (size_t i = 0; i < n; i++)
             out[i] = dictionary[indices[i]];
-        }
     }
     return true;
 }

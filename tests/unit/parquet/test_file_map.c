@@ -80,11 +80,11 @@ static void a_hint_narrows_the_plan_to_one_dictionary_block(void **state) {
     spans.items[0].data = DICTIONARY + 8;
     spans.items[1].data = DATA_PAGE;
     lp_pq_scratch *scratch = lp_pq_scratch_new();
-    lp_value values[2];
-    assert_true(lp_pq_decode(scratch, &point, spans.items, 2, values, &err));
+    const lp_value *values = lp_pq_decode(scratch, &point, spans.items, 2, &err);
+    assert_non_null(values);
     assert_true(values[0].i == 13 && values[1].i == 13);
     point.rows = (const uint32_t[]){0, 5};
-    assert_false(lp_pq_decode(scratch, &point, spans.items, 2, values, &err));
+    assert_null(lp_pq_decode(scratch, &point, spans.items, 2, &err));
     assert_int_equal(err.code, LP_E_CORRUPT_INDEX);
 
     lp_pq_scratch_free(scratch);
