@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "common/parquet/read/reader.h"
 #include "common/parquet/stored.h"
+#include "common/value/names.h"
 #include "common/value/spell.h"
 
 /* Rows are printed once their text is this long. */

@@ -1,7 +1,10 @@
 #include "cli/command.h"
 
+#include "common/base/digits.h"
+#include "common/base/nearest.h"
 #include "common/base/text.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
@@ -29,7 +32,7 @@ int lp_command_misused(const lp_command *command, const char *format, ...) {
 
 int lp_command_failed(const lp_error *err) {
     report(err->message);
-    return err->code == LP_E_BAD_REQUEST ? LP_EXIT_USAGE : LP_EXIT_FAILED;
+    return err->code == LP_E_BAD_REQUEST || err->code == LP_E_UNKNOWN_COLUMN ? LP_EXIT_USAGE : LP_EXIT_FAILED;
 }
 
 bool lp_command_print(lp_view text, lp_error *err) {
@@ -94,34 +97,76 @@ static void store_from_environment(const lp_command *command, const lp_option *o
         exit(lp_command_misused(command, "%s takes %s, not '%s'", variable, wanted, text));
 }
 
-enum { MOST_OPTIONS = 64, FIRST_OPTION = 256 };
+/* getopt_long gives an option as FIRST_OPTION plus its number. */
+enum { MOST_OPTIONS = 64, ARGUMENT = 1, FIRST_OPTION = 256 };
 
-static void parse_options(const lp_command *command, int argc, char **argv, const lp_option *options,
+static int refuse_option(const lp_command *command, const lp_option *options, const char *word) {
+    lp_nearest nearest = {{(const uint8_t *)word, strcspn(word, "=")}};
+    if (optopt >= FIRST_OPTION)
+        return lp_command_misused(command, "--%s takes no value", options[optopt - FIRST_OPTION].name);
+    for (const lp_option *option = options; option->name; option++)
+        lp_nearest_offer(&nearest, option->name);
+    if (nearest.name)
+        return lp_command_misused(command, "no option %.*s (did you mean --%s?)", LP_SHOW(nearest.typed),
+                                  nearest.name);
+    return lp_command_misused(command, "no option %.*s%s", LP_SHOW(nearest.typed),
+                              word[1] == '-' ? "" : "; put -- before arguments that start with a dash");
+}
+
+static void store_from_argv(const lp_command *command, const lp_option *option, bool *given) {
+    if (*given && option->kind == LP_OPTION_TEXT)
+        exit(lp_command_misused(command, "--%s is given twice", option->name));
+    const char *wanted = store(option, optarg);
+    if (wanted)
+        exit(lp_command_misused(command, "--%s takes %s, not '%s'", option->name, wanted, optarg));
+    *given = true;
+}
+
+/* As getopt_long, but a negative number is an argument. */
+static int next_word(int argc, char **argv, const struct option *table) {
+    if (optind == argc || argv[optind][0] != '-' || !lp_is_digit(argv[optind][1]))
+        return getopt_long(argc, argv, "-:h", table, NULL);
+    optarg = argv[optind++];
+    return ARGUMENT;
+}
+
+/* Stores the options. Moves the other arguments to the front of argv, and returns their count. */
+static size_t parse_words(const lp_command *command, int argc, char **argv, const lp_option *options,
                           bool given[MOST_OPTIONS]) {
     struct option table[MOST_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
-    for (int i = 0; i < MOST_OPTIONS && options[i].name; i++)
+    for (int i = 0; options[i].name; i++) {
+        assert(i < MOST_OPTIONS);
         table[i + 1] =
             (struct option){options[i].name, options[i].kind != LP_OPTION_FLAG, NULL, FIRST_OPTION + i};
-    for (int found; (found = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
-        if (found == 'h') {
+    }
+    size_t count = 0;
+    for (int at = optind, found; (found = next_word(argc, argv, table)) != -1; at = optind) {
+        if (found == ARGUMENT) {
+            argv[count++] = optarg;
+        } else if (found >= FIRST_OPTION) {
+            store_from_argv(command, &options[found - FIRST_OPTION], &given[found - FIRST_OPTION]);
+        } else if (found == 'h') {
             print_help(command, options);
             exit(LP_EXIT_DONE);
+        } else {
+            exit(found == ':' ? lp_command_misused(command, "%s needs a value", argv[at])
+                              : refuse_option(command, options, argv[at]));
         }
-        if (found == ':')
-            exit(lp_command_misused(command, "%s needs a value", argv[optind - 1]));
-        if (found < FIRST_OPTION && optopt && optopt < FIRST_OPTION)
-            exit(lp_command_misused(command, "no option -%c; put -- before arguments that start with a dash",
-                                    optopt));
-        if (found < FIRST_OPTION)
-            exit(lp_command_misused(command, "no option %s", argv[optind - 1]));
-        const lp_option *option = &options[found - FIRST_OPTION];
-        if (given[found - FIRST_OPTION] && option->kind == LP_OPTION_TEXT)
-            exit(lp_command_misused(command, "--%s is given twice", option->name));
-        const char *wanted = store(option, optarg);
-        if (wanted)
-            exit(lp_command_misused(command, "--%s takes %s, not '%s'", option->name, wanted, optarg));
-        given[found - FIRST_OPTION] = true;
     }
+    while (optind < argc) /* those after "--" */
+        argv[count++] = argv[optind++];
+    argv[count] = NULL;
+    return count;
+}
+
+/* The capitals that stand for it in the synopsis: "INDEX" in "[NAME=]INDEX...". */
+static lp_view argument_name(const lp_command *command, size_t number) {
+    lp_view rest = lp_view_of(command->synopsis), word = {0}, name = {0};
+    for (size_t i = 0; i <= number; i++)
+        lp_view_split(&rest, ' ', &word);
+    lp_take_prefix(&word, "[NAME=]");
+    lp_view_split(&word, '.', &name);
+    return name;
 }
 
 char **lp_command_parse(const lp_command *command, int argc, char **argv, const lp_option *options,
@@ -129,14 +174,13 @@ char **lp_command_parse(const lp_command *command, int argc, char **argv, const 
     static const lp_option none[] = {{0}};
     bool given[MOST_OPTIONS] = {0};
     options = options ? options : none;
-    parse_options(command, argc, argv, options, given);
+    size_t count = parse_words(command, argc, argv, options, given);
     for (size_t i = 0; command->reads_environment && options[i].name; i++)
         if (!given[i])
             store_from_environment(command, &options[i]);
-    size_t count = (size_t)(argc - optind);
     if (count < least)
-        exit(lp_command_misused(command, "an argument is missing"));
+        exit(lp_command_misused(command, "%.*s is missing", LP_SHOW(argument_name(command, count))));
     if (count > most)
-        exit(lp_command_misused(command, "one argument too many: '%s'", argv[(size_t)optind + most]));
-    return argv + optind;
+        exit(lp_command_misused(command, "one argument too many: '%s'", argv[most]));
+    return argv;
 }

@@ -8,7 +8,7 @@ enum { LP_EXIT_DONE, LP_EXIT_FAILED, LP_EXIT_USAGE };
 
 typedef struct lp_command {
     const char *name;
-    const char *synopsis;   /* what follows the name: "LAKE INDEX --key COL" */
+    const char *synopsis;   /* what follows the name, arguments first: "LAKE INDEX --key COL" */
     const char *summary;    /* one line */
     const char *details;    /* more for --help, or NULL */
     bool reads_environment; /* --some-option falls back on LAKEPOINT_SOME_OPTION */
@@ -36,13 +36,13 @@ typedef struct {
 } lp_option;
 
 /* Parses options, in any place, and between `least` and `most` other arguments. On --help or wrong usage it
- * prints and exits. The returned arguments are the tail of argv, and end in NULL. */
+ * prints and exits. The returned arguments lie in argv, and end in NULL. */
 char **lp_command_parse(const lp_command *command, int argc, char **argv, const lp_option *options,
                         size_t least, size_t most);
 
 /* Each prints to standard error and returns the exit status. */
 int lp_command_misused(const lp_command *command, const char *format, ...) LP_PRINTF(2, 3);
-int lp_command_failed(const lp_error *err); /* LP_E_BAD_REQUEST is wrong usage */
+int lp_command_failed(const lp_error *err); /* a bad request or an unknown column is wrong usage */
 
 /* Writes to standard output; false, with the error set, where it cannot. */
 bool lp_command_print(lp_view text, lp_error *err);

@@ -7,14 +7,18 @@
 #include <locale.h>
 #include <wchar.h>
 
-enum { WIDEST = 60 };
+/* Long values are cut to WIDEST, or to NARROWEST where room is short. A UUID or a time is never cut. */
+enum { WIDEST = 60, NARROWEST = 36, GAP = 2 };
 
 typedef struct {
     const lp_answer *answer;
+    int widest;
+    int *widths;
+    size_t column_count; /* that are shown */
     lp_buf text, shown;
 } grid;
 
-/* Leaves the cell in `shown`, cut to WIDEST columns, and returns its width. Row 0 has the names. */
+/* Leaves the cell in `shown`, cut to `widest`, and returns its width. Row 0 has the names. */
 static int show(grid *g, size_t row, size_t column) {
     const lp_type *type = &g->answer->row_type;
     g->text.len = g->shown.len = 0;
@@ -25,52 +29,69 @@ static int show(grid *g, size_t row, size_t column) {
         lp_put_text(&g->text, type->fields[column].name);
     lp_put_printable(&g->shown, lp_buf_view(&g->text));
     const char *text = lp_buf_text(&g->shown);
-    int width = 0;
+    int width = 0, kept_width = 0;
+    size_t kept = 0; /* the bytes that leave room for an ellipsis */
     wchar_t character;
-    for (size_t at = 0, len; at < g->shown.len; at += len) {
-        len = mbrtowc(&character, text + at, g->shown.len - at, &(mbstate_t){0});
-        if (width >= WIDEST || len > g->shown.len) {
-            g->shown.len = at;
+    for (size_t at = 0; at < g->shown.len;) {
+        size_t len = mbrtowc(&character, text + at, g->shown.len - at, &(mbstate_t){0});
+        bool is_known = len <= g->shown.len; /* Without a UTF-8 locale, only ASCII is. */
+        width += is_known ? LP_MAX(wcwidth(character), 0) : 0;
+        if (!is_known || width > g->widest) {
+            g->shown.len = kept;
             lp_put_text(&g->shown, "…");
-            return width + 1;
+            return kept_width + 1;
         }
-        width += LP_MAX(wcwidth(character), 0);
+        at += len;
+        if (width < g->widest) {
+            kept = at;
+            kept_width = width;
+        }
     }
     return width;
 }
 
-static void put_row(lp_buf *out, grid *g, size_t row, const int *widths) {
-    const lp_type *type = &g->answer->row_type;
-    for (size_t column = 0; column < type->field_count; column++) {
-        lp_kind kind = type->fields[column].type.kind;
-        bool is_number = kind == LP_INT || kind == LP_FLOAT || kind == LP_DECIMAL,
-             is_last = column + 1 == type->field_count;
-        int room = widths[column] - show(g, row, column);
-        lp_put_format(out, "%*s%.*s%*s", is_number ? room : 0, "", LP_SHOW(g->shown),
-                      is_last     ? 0
-                      : is_number ? 2
-                                  : room + 2,
-                      "");
+/* Measures columns until one does not fit. */
+static void fit_columns(grid *g, size_t room) {
+    size_t used = 0;
+    for (g->column_count = 0; g->column_count < g->answer->row_type.field_count; g->column_count++) {
+        int widest = 0;
+        for (size_t row = 0; row <= g->answer->row_count; row++) {
+            int width = show(g, row, g->column_count);
+            widest = LP_MAX(widest, width);
+        }
+        if (used && used + (size_t)widest > room)
+            return;
+        g->widths[g->column_count] = widest;
+        used += (size_t)widest + GAP;
+    }
+}
+
+static void put_row(lp_buf *out, grid *g, size_t row) {
+    for (size_t column = 0; column < g->column_count; column++) {
+        lp_kind kind = g->answer->row_type.fields[column].type.kind;
+        int spare = g->widths[column] - show(g, row, column);
+        int before = kind == LP_INT || kind == LP_FLOAT || kind == LP_DECIMAL ? spare : 0;
+        int after = column + 1 < g->column_count ? spare - before + GAP : 0;
+        lp_put_format(out, "%*s%.*s%*s", before, "", LP_SHOW(g->shown), after, "");
     }
     lp_put_u8(out, '\n');
 }
 
-void lp_put_grid(lp_buf *out, const lp_answer *answer) {
+size_t lp_put_grid(lp_buf *out, const lp_answer *answer, size_t room) {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL), before = uselocale(utf8);
-    grid g = {answer};
-    int *widths = LP_NEW_ARRAY(int, answer->row_type.field_count);
-    for (size_t row = 0; row <= answer->row_count; row++) {
-        for (size_t column = 0; column < answer->row_type.field_count; column++) {
-            int width = show(&g, row, column);
-            widths[column] = LP_MAX(widths[column], width);
-        }
+    grid g = {answer, WIDEST, LP_NEW_ARRAY(int, answer->row_type.field_count)};
+    fit_columns(&g, room);
+    if (g.column_count < answer->row_type.field_count) {
+        g.widest = NARROWEST;
+        fit_columns(&g, room);
     }
     for (size_t row = 0; row <= answer->row_count; row++)
-        put_row(out, &g, row, widths);
-    free(widths);
+        put_row(out, &g, row);
+    free(g.widths);
     lp_buf_free(&g.text);
     lp_buf_free(&g.shown);
     uselocale(before);
     if (utf8)
         freelocale(utf8);
+    return g.column_count;
 }

@@ -3,4 +3,6 @@
 
 #include "common/query/answer.h"
 
-void lp_put_grid(lp_buf *out, const lp_answer *answer);
+/* Puts as many of the first columns as fit in lines of `room` characters, at least one, and returns how many.
+ */
+size_t lp_put_grid(lp_buf *out, const lp_answer *answer, size_t room);

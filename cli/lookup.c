@@ -7,6 +7,7 @@
 #include "server/api/render.h"
 
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum { ROWS = 1, GROUPS = 2, BOTH = ROWS | GROUPS, OUTPUT_BYTES = 1 << 16 };
@@ -104,11 +105,20 @@ static bool flush(session *s, lp_error *err) {
     return lp_command_print(text, err);
 }
 
+/* No bound where the output is not a terminal. */
+static size_t terminal_width(void) {
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : SIZE_MAX;
+}
+
 static bool print_grid(session *s, const lp_answer *answer, lp_error *err) {
     const lp_stats *stats = &answer->stats;
-    lp_put_grid(&s->out, answer);
+    size_t hidden = answer->row_type.field_count - lp_put_grid(&s->out, answer, terminal_width());
     if (!flush(s, err))
         return false;
+    if (hidden)
+        fprintf(stderr, "No room for %s more column%s: %suse --format ndjson\n", lp_count_text(hidden).text,
+                hidden == 1 ? "" : "s", s->renderer.kind == LP_LOOKUP ? "choose with --columns, or " : "");
     fprintf(stderr, "%s %s%s in %.1f ms, from %s read%s of %s\n", lp_count_text(answer->row_count).text,
             s->renderer.kind == LP_AGGREGATE ? "group" : "row", answer->row_count == 1 ? "" : "s", stats->ms,
             lp_count_text(stats->reads).text, stats->reads == 1 ? "" : "s", lp_size_text(stats->bytes).text);

@@ -1,4 +1,5 @@
 #include "cli/command.h"
+#include "common/base/nearest.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -26,6 +27,23 @@ static void allow_many_files(void) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+static int run_command(const char *name, int argc, char **argv) {
+    lp_nearest nearest = {lp_view_of(name)};
+    for (size_t i = 0; i < LP_COUNT(commands); i++) {
+        if (strcmp(name, commands[i]->name) == 0)
+            return commands[i]->run(commands[i], argc, argv);
+        lp_nearest_offer(&nearest, commands[i]->name);
+    }
+    lp_nearest_offer(&nearest, "--help");
+    lp_nearest_offer(&nearest, "--version");
+    lp_error err;
+    if (nearest.name)
+        lp_error_set(&err, LP_E_BAD_REQUEST, "no command '%s' (did you mean '%s'?)", name, nearest.name);
+    else
+        lp_error_set(&err, LP_E_BAD_REQUEST, "no command '%s'; 'lakepoint --help' lists them", name);
+    return lp_command_failed(&err);
+}
+
 int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -35,6 +53,8 @@ int main(int argc, char **argv) {
         return LP_EXIT_USAGE;
     }
     const char *name = argv[1];
+    if (strcmp(name, "help") == 0 && argc > 2)
+        return run_command(argv[2], 2, (char *[]){argv[2], "--help", NULL});
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_usage(stdout);
         return LP_EXIT_DONE;
@@ -43,10 +63,5 @@ int main(int argc, char **argv) {
         puts("lakepoint " LP_VERSION);
         return LP_EXIT_DONE;
     }
-    for (size_t i = 0; i < LP_COUNT(commands); i++)
-        if (strcmp(name, commands[i]->name) == 0)
-            return commands[i]->run(commands[i], argc - 1, argv + 1);
-    lp_error err;
-    lp_error_set(&err, LP_E_BAD_REQUEST, "no command '%s'; 'lakepoint --help' lists them", name);
-    return lp_command_failed(&err);
+    return run_command(name, argc - 1, argv + 1);
 }

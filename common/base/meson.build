@@ -8,6 +8,7 @@ sources += files(
   'intern.c',
   'log.c',
   'memory.c',
+  'nearest.c',
   'numbers.c',
   'pipeline.c',
   'quota.c',

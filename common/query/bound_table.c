@@ -1,6 +1,7 @@
 #include "common/query/bound_table.h"
 
 #include "common/base/hash.h"
+#include "common/value/names.h"
 
 struct lp_shape {
     const lp_pq_schema *schema;

@@ -2,6 +2,7 @@
 
 #include "common/base/memory.h"
 #include "common/base/text.h"
+#include "common/value/names.h"
 
 /* Longer ones first, where one starts another. */
 static const struct {

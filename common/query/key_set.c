@@ -59,8 +59,11 @@ static bool encode_key(parser *p, uint32_t path, const lp_param *parts, size_t c
                        lp_error *err) {
     uint32_t wanted = access_path(p, path)->columns.count;
     if (count != wanted)
-        return lp_fail(err, LP_E_BAD_REQUEST, "give it once for %s: %s",
-                       wanted > 1 ? "each of these columns, in order" : "this column",
+        return lp_fail(err, LP_E_BAD_REQUEST, "%s; a lookup takes one value %s %s",
+                       count > wanted ? "too many values"
+                       : count        ? "too few values"
+                                      : "missing",
+                       wanted > 1 ? "for each of these columns, in order:" : "of",
                        list_columns(p, path, path + 1));
     for (size_t i = 0; i < count; i++) {
         const lp_column *column = p->table->keys[path][i];

@@ -2,6 +2,7 @@
 
 #include "common/base/buf.h"
 #include "common/base/text.h"
+#include "common/value/names.h"
 #include "common/value/type.h"
 
 enum { ROWS = 1, GROUPS = 2, BOTH = ROWS | GROUPS, REPEATS = 4, MAY_BE_EMPTY = 8 };

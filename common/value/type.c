@@ -4,7 +4,6 @@
 #include "common/value/pack.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 static bool items_suit(const lp_type *type, lp_value whole) {
     if (type->kind == LP_LIST)
@@ -55,100 +54,6 @@ void lp_put_path(lp_buf *out, const lp_type *schema, const lp_path *path) {
         lp_put_format(out, "%s%s", i ? "." : "", field->name);
         schema = &field->type;
     }
-}
-
-static bool is_alike(lp_view a, lp_view b) {
-    a = lp_view_trim(a);
-    b = lp_view_trim(b);
-    return a.len == b.len && (!a.len || strncasecmp((const char *)a.data, (const char *)b.data, a.len) == 0);
-}
-
-static bool find_bare_field(const lp_type *parent, lp_view name, uint32_t *out) {
-    unsigned alike = 0;
-    for (uint32_t i = 0; i < parent->field_count; i++) {
-        lp_view own = lp_view_of(parent->fields[i].name);
-        if (!is_alike(own, name))
-            continue;
-        *out = i;
-        if (lp_view_equal(own, name))
-            return true;
-        alike++;
-    }
-    return alike == 1;
-}
-
-static bool find_field(const lp_type *parent, lp_view name, uint32_t *out) {
-    bool is_quoted = name.len >= 2 && name.data[0] == '"' && name.data[name.len - 1] == '"';
-    return find_bare_field(parent, name, out) ||
-           (is_quoted && find_bare_field(parent, (lp_view){name.data + 1, name.len - 2}, out));
-}
-
-/* A field's own name may hold dots, so each dot is tried in turn. `*stop` is the deepest field reached. */
-static bool find_path(const lp_type *parent, lp_view name, lp_path *path, const lp_field **stop) {
-    if (path->depth == LP_MAX_PATH_DEPTH)
-        return false;
-    uint32_t *step = &path->steps[path->depth++];
-    if (find_field(parent, name, step))
-        return true;
-    for (size_t dot = 0; dot < name.len; dot++) {
-        if (name.data[dot] != '.' || !find_field(parent, (lp_view){name.data, dot}, step))
-            continue;
-        const lp_field *field = *stop = &parent->fields[*step];
-        if (field->type.kind == LP_STRUCT && find_path(&field->type, lp_view_from(name, dot + 1), path, stop))
-            return true;
-    }
-    path->depth--;
-    return false;
-}
-
-/* As it must be typed in a list or a condition. */
-static void put_listed_name(lp_buf *list, const char *name) {
-    const char *quote = strpbrk(name, ",!<>=") || strcasestr(name, " in ") ? "\"" : "";
-    lp_put_format(list, "%s%s%s%s", list->len ? ", " : "", quote, name, quote);
-}
-
-bool lp_type_find(const lp_type *schema, lp_view name, const char *owner, lp_path *out, lp_error *err) {
-    const lp_field *stop = NULL;
-    *out = (lp_path){0};
-    if (name.len <= LP_MAX_COLUMN_NAME && find_path(schema, name, out, &stop))
-        return true;
-    name.len = LP_MIN(name.len, 200);
-    if (stop && (stop->type.kind == LP_LIST || stop->type.kind == LP_MAP))
-        return lp_fail(err, LP_E_UNKNOWN_COLUMN,
-                       "'%.*s' goes through the %s '%s'; a path can only go through structs", LP_SHOW(name),
-                       stop->type.kind == LP_LIST ? "list" : "map", stop->name);
-    bool inside = stop && stop->type.kind == LP_STRUCT;
-    const lp_type *parent = inside ? &stop->type : schema;
-    lp_buf names = {0};
-    for (uint32_t i = 0; i < parent->field_count && names.len < sizeof err->message; i++)
-        put_listed_name(&names, parent->fields[i].name);
-    lp_error_set(err, LP_E_UNKNOWN_COLUMN, "no column '%.*s' in %s; %s has: %s", LP_SHOW(name), owner,
-                 inside ? stop->name : "it", lp_buf_text(&names));
-    lp_buf_free(&names);
-    return false;
-}
-
-size_t lp_find_outside_names(lp_view text, const char *characters) {
-    bool may_open = true;
-    for (size_t at = 0; at < text.len; at++) {
-        uint8_t character = text.data[at];
-        const uint8_t *closing =
-            may_open && character == '"' ? memchr(text.data + at + 1, '"', text.len - at - 1) : NULL;
-        if (closing)
-            at = (size_t)(closing - text.data);
-        else if (character && strchr(characters, character))
-            return at;
-        may_open = character == '.' || character == '(' || (may_open && character == ' ');
-    }
-    return text.len;
-}
-
-bool lp_names_split(lp_view *rest, lp_view *item) {
-    if (!rest->data)
-        return false;
-    *item = (lp_view){rest->data, lp_find_outside_names(*rest, ",")};
-    *rest = item->len < rest->len ? lp_view_from(*rest, item->len + 1) : (lp_view){0};
-    return true;
 }
 
 static void put_field_types(lp_buf *out, const lp_type *type) {

@@ -9,7 +9,6 @@
 #define LP_MAX_TYPE_DEPTH 64
 #define LP_MAX_DECIMAL_DIGITS 76
 #define LP_MAX_PATH_DEPTH 15
-#define LP_MAX_COLUMN_NAME 2048 /* bytes, of a name or a dotted path in a request */
 
 /* These numbers are stored in indexes. */
 typedef enum {
@@ -73,21 +72,9 @@ typedef struct {
 } lp_path;
 
 bool lp_path_equal(const lp_path *a, const lp_path *b);
-const lp_field *lp_type_at(const lp_type *schema, const lp_path *path);
+const lp_field *lp_type_at(const lp_type *schema, const lp_path *path); /* NULL for an empty path */
 /* The field names, joined by dots. */
 void lp_put_path(lp_buf *out, const lp_type *schema, const lp_path *path);
-
-/* Finds a column as a user names it: exactly, else by a unique match that ignores case and outer spaces, else
- * as a dotted path. A name, or a step of a path, may be in double quotes.
- * LP_E_UNKNOWN_COLUMN lists the columns there are in `owner` ("table 'plays'"); a path through a list or a
- * map is refused by name. */
-bool lp_type_find(const lp_type *schema, lp_view name, const char *owner, lp_path *out, lp_error *err);
-
-/* The place of the first of these characters outside quoted names, or else the text's length. A quote opens
- * only where a name can start. */
-size_t lp_find_outside_names(lp_view text, const char *characters);
-/* As lp_view_split at commas, for a list in which names may be quoted. */
-bool lp_names_split(lp_view *rest, lp_view *item);
 
 /* "int64", "decimal(30,2)", "timestamp(us,UTC)", "list<struct<n:int32>>". */
 void lp_put_type_name(lp_buf *out, const lp_type *type);

@@ -4,6 +4,7 @@
 
 #include "common/base/hash.h"
 #include "common/store/store.h"
+#include "common/value/names.h"
 #include "common/value/unify.h"
 
 #define MAGIC "lakepoint forgotten keys 1\n"

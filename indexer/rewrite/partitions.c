@@ -4,6 +4,7 @@
 #include "common/base/intern.h"
 #include "common/base/text.h"
 #include "common/value/conform.h"
+#include "common/value/names.h"
 #include "common/value/spell.h"
 #include "indexer/rewrite/settings.h"
 

@@ -3,6 +3,7 @@
 #include "common/base/intern.h"
 #include "common/base/system.h"
 #include "common/parquet/write/elements.h"
+#include "common/value/names.h"
 #include "common/value/time.h"
 #include "common/value/unify.h"
 #include "indexer/rewrite/access.h"

@@ -1,6 +1,7 @@
 #include "indexer/scan/window.h"
 
 #include "common/value/key.h"
+#include "common/value/names.h"
 #include "common/value/pack.h"
 
 static bool add_inputs(lp_inputs *inputs, lp_column_names columns, lp_arena *arena, lp_input_range *out,

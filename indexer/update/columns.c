@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/value/key.h"
+#include "common/value/names.h"
 #include "common/value/unify.h"
 
 typedef struct {
@@ -116,7 +117,7 @@ static bool follow_essential(choice *chosen, lp_column_names names, const char *
         fate found = follow(chosen, names.names[i], &next);
         if (found == DROPPED)
             return lp_fail(
-                err, LP_E_UNKNOWN_COLUMN,
+                err, LP_E_CONFLICT,
                 "the table has dropped the %s column '%s'; index it into a new folder with another --%s",
                 role, names.names[i], role);
         *retyped |= found == RETYPED;

@@ -2,6 +2,7 @@
 
 #include "common/base/system.h"
 #include "common/catalog/catalog.h"
+#include "common/value/names.h"
 #include "server/api/json.h"
 #include "server/api/render.h"
 

@@ -85,9 +85,9 @@ def test_a_time_that_does_not_fit_names_its_file(table, stepwise, time, advice):
     ("flags", "status", "advice"),
     [
         ([], 2, "--key"),
-        (["--key", "user"], 1, "no column 'user'"),
+        (["--key", "user"], 2, "no column 'user'"),
         (["--key", "tags"], 1, "list<"),
-        (["--key", "tags.x"], 1, "through the list"),
+        (["--key", "tags.x"], 2, "through the list"),
         (["--key", "k", "--time", "f"], 1, "--time takes a timestamp"),
         (["--key", "k", "--sum", "s"], 1, "--sum takes a number"),
         (["--key", "k", "--sorted", "s"], 1, "5000 bytes"),

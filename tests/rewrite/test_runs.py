@@ -129,8 +129,8 @@ def test_losing_most_of_the_output_takes_a_flag(lake, out, tmp_path):
     [
         ([], 2, "--key"),
         (["--key", "user,"], 2, "empty"),
-        (["--key", "usr"], 1, "user, ts"),
-        (["--key", "user", "--time", "when"], 1, "when"),
+        (["--key", "usr"], 2, "user, ts"),
+        (["--key", "user", "--time", "when"], 2, "when"),
         (["--key", "user", "--layout", "rows"], 2, "interleaved or pages"),
         (["--key", "user", "--memory", "1M"], 2, "at least 64"),
         (["--key", "user", "--threads", 10**9], 2, "--threads"),

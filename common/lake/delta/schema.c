@@ -1,6 +1,7 @@
 #include "common/lake/delta/schema.h"
 
 #include "common/lake/declared.h"
+#include "common/value/names.h"
 
 #include <inttypes.h>
 #include <strings.h>
