@@ -92,7 +92,10 @@ def test_large_rows_do_not_flood_the_context(tmp_path, cache):
     pq.write_table(pa.table(notes), tmp_path / "notes.parquet")
     product.run("index", tmp_path / "notes.parquet", tmp_path / "notes", "--key", "k")
     with product.Server(tmp_path / "notes", "--cache", cache) as server:
-        for target in (f"http://127.0.0.1:{server.port}/mcp", callers.mcp_command(tmp_path / "notes", "--cache", cache)):
+        for target in (
+            f"http://127.0.0.1:{server.port}/mcp",
+            callers.mcp_command(tmp_path / "notes", "--cache", cache),
+        ):
             with callers.agent(target) as agent:
                 first = agent.call("lookup", {"key": "1"})
                 rest = agent.call("lookup", {"key": "1", "limit": 30, "cursor": first["next_cursor"]})
