@@ -26,5 +26,6 @@ sources += files(
   'net/exchange.c',
   'net/judge.c',
   'net/keyring.c',
+  'net/trust.c',
   'net/xml.c',
 )

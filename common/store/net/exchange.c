@@ -3,6 +3,7 @@
 #include "common/base/memory.h"
 #include "common/base/system.h"
 #include "common/base/text.h"
+#include "common/store/net/trust.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -205,14 +206,6 @@ static int on_progress(void *user, curl_off_t to_get, curl_off_t got, curl_off_t
     return interrupted || lp_exchange_is_stalled(exchange, now_ns);
 }
 
-static const char *ca_bundle(void) {
-    const char *names[] = {"AWS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE"};
-    for (size_t i = 0; i < LP_COUNT(names); i++)
-        if (lp_is_set(getenv(names[i])))
-            return getenv(names[i]);
-    return NULL;
-}
-
 void lp_exchange_init(lp_exchange *exchange, lp_bucket *bucket, const lp_patience *patience) {
     CURL *curl = curl_easy_init();
     if (!curl)
@@ -228,11 +221,9 @@ void lp_exchange_init(lp_exchange *exchange, lp_bucket *bucket, const lp_patienc
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
     curl_easy_setopt(curl, CURLOPT_PREREQFUNCTION, on_request);
     curl_easy_setopt(curl, CURLOPT_PREREQDATA, exchange);
-    /* A folder of certificates turns libcurl's cache of them off, and each connection then parses the bundle
-     * anew. */
     curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    if (ca_bundle())
-        curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle());
+    curl_easy_setopt(curl, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(curl, CURLOPT_SSL_CTX_FUNCTION, lp_trust_authorities);
     if (bucket->cloud->is_near)
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (bucket->cloud->follows_redirects) {
