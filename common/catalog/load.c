@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#define REMOTE_READERS 16
+#define REMOTE_READERS 64
 
 typedef struct {
     lp_index *index;

@@ -13,21 +13,27 @@ static lp_blob_ref manifest_ref(uint64_t version) {
     return (lp_blob_ref){.kind = LP_BLOB_MANIFEST, .number = version};
 }
 
+/* A probe reads the manifest, which is small, so that the newest needs no round of its own. */
 typedef struct {
     lp_store *store;
     uint64_t present, absent; /* the newest version is from the one up to the other */
+    lp_buf newest;            /* the stored bytes of `present`, once a probe has found it */
     uint64_t stride;          /* of the next probe, while nothing is known to be absent */
     size_t count;
     uint64_t versions[REMOTE_PROBES]; /* ascending */
     bool found[REMOTE_PROBES];
+    lp_buf stored[REMOTE_PROBES];
 } search;
+
+static bool get_manifest(lp_store *store, uint64_t version, lp_buf *out, lp_error *err) {
+    lp_blob_ref ref = manifest_ref(version);
+    return lp_store_get(store, lp_blob_name_of(&ref).text, LP_MAX_MANIFEST_BYTES, out, NULL, err);
+}
 
 static bool probe(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
     search *state = context;
-    lp_blob_ref ref = manifest_ref(state->versions[number]);
-    lp_object object;
-    state->found[number] = lp_store_stat(state->store, lp_blob_name_of(&ref).text, &object, err);
+    state->found[number] = get_manifest(state->store, state->versions[number], &state->stored[number], err);
     return state->found[number] || err->code == LP_E_NOT_FOUND;
 }
 
@@ -49,28 +55,46 @@ static void narrow(search *state) {
     for (size_t i = state->count; i-- > 0;) {
         if (state->found[i]) {
             state->present = state->versions[i];
+            lp_buf_free(&state->newest);
+            state->newest = state->stored[i];
+            state->stored[i] = (lp_buf){0};
             return;
         }
         state->absent = state->versions[i];
     }
 }
 
-bool lp_index_newest(lp_index *index, uint64_t known, uint64_t *version, lp_error *err) {
+static bool probe_round(search *state, size_t most, lp_error *err) {
+    choose_probes(state, most);
+    if (state->count == 0)
+        return lp_fail(err, LP_E_STORE, "%s claims to hold every object that is asked for, so it is no index",
+                       lp_store_url(state->store));
+    bool ok = lp_parallel(state->count, (unsigned)state->count, probe, state, err);
+    if (ok)
+        narrow(state);
+    for (size_t i = 0; i < state->count; i++)
+        lp_buf_free(&state->stored[i]);
+    return ok;
+}
+
+/* `stored` gets the newest manifest's bytes, unless its version is `known`. Free it whatever the outcome. */
+static bool find_newest(lp_index *index, uint64_t known, uint64_t *version, lp_buf *stored, lp_error *err) {
     size_t widest = lp_index_is_local(index) ? 1 : REMOTE_PROBES;
     search state = {.store = index->store, .present = known, .absent = NO_LIMIT, .stride = 1};
-    while (state.absent - state.present > 1) {
-        /* A follower is seldom more than a version behind, and its probes are paid for. */
-        choose_probes(&state, known && state.present <= known + 1 ? 1 : widest);
-        if (state.count == 0)
-            return lp_fail(err, LP_E_STORE,
-                           "%s claims to hold every object that is asked for, so it is no index",
-                           lp_store_url(index->store));
-        if (!lp_parallel(state.count, (unsigned)state.count, probe, &state, err))
-            return false;
-        narrow(&state);
-    }
+    bool ok = true;
+    /* A follower is seldom more than a version behind, and its probes are paid for. */
+    while (ok && state.absent - state.present > 1)
+        ok = probe_round(&state, known && state.present <= known + 1 ? 1 : widest, err);
     *version = state.present;
-    return true;
+    *stored = state.newest;
+    return ok;
+}
+
+bool lp_index_newest(lp_index *index, uint64_t known, uint64_t *version, lp_error *err) {
+    lp_buf stored;
+    bool ok = find_newest(index, known, version, &stored, err);
+    lp_buf_free(&stored);
+    return ok;
 }
 
 static bool decode_manifest(lp_blob_ref ref, lp_buf *stored, lp_arena *arena, lp_manifest *out,
@@ -89,27 +113,28 @@ static bool decode_manifest(lp_blob_ref ref, lp_buf *stored, lp_arena *arena, lp
 
 bool lp_index_read_manifest(lp_index *index, uint64_t version, lp_arena *arena, lp_manifest *out,
                             lp_error *err) {
-    lp_blob_ref ref = manifest_ref(version);
     lp_buf stored = {0};
-    bool ok =
-        lp_store_get(index->store, lp_blob_name_of(&ref).text, LP_MAX_MANIFEST_BYTES, &stored, NULL, err) &&
-        decode_manifest(ref, &stored, arena, out, err);
+    bool ok = get_manifest(index->store, version, &stored, err) &&
+              decode_manifest(manifest_ref(version), &stored, arena, out, err);
     lp_buf_free(&stored);
     return ok;
 }
 
 static bool read_newest(lp_index *index, uint64_t known, lp_arena *arena, lp_manifest *out, lp_error *err) {
     uint64_t version;
-    if (!lp_index_newest(index, known, &version, err))
-        return false;
+    lp_buf stored;
+    bool ok = find_newest(index, known, &version, &stored, err) &&
+              (version == known || decode_manifest(manifest_ref(version), &stored, arena, out, err));
+    lp_buf_free(&stored);
+    if (!ok || version != known)
+        return ok;
     if (version == 0)
         return lp_fail(err, LP_E_NOT_FOUND,
                        "there is no index at %s; build one with `lakepoint index LAKE INDEX --key COL`",
                        lp_store_url(index->store));
-    if (lp_index_read_manifest(index, version, arena, out, err))
-        return true;
-    /* Somebody has emptied the folder, and perhaps built another index in it. */
-    return known && err->code == LP_E_NOT_FOUND && read_newest(index, 0, arena, out, err);
+    /* Where it is gone, somebody has emptied the folder, and perhaps built another index in it. */
+    return lp_index_read_manifest(index, version, arena, out, err) ||
+           (err->code == LP_E_NOT_FOUND && read_newest(index, 0, arena, out, err));
 }
 
 /* One run may commit several versions, and a folder that was built anew repeats the numbers. */
@@ -152,12 +177,11 @@ static bool encode_manifest(const lp_manifest *manifest, lp_buf *stored, lp_erro
 /* After any failure our write may have landed all the same, so what is there decides. */
 static bool create_manifest(lp_index *index, uint64_t version, lp_view stored, lp_error *err) {
     lp_blob_ref ref = manifest_ref(version);
-    lp_blob_name name = lp_blob_name_of(&ref);
-    if (lp_store_create(index->store, name.text, stored, err))
+    if (lp_store_create(index->store, lp_blob_name_of(&ref).text, stored, err))
         return true;
     lp_buf there = {0};
     lp_error reading;
-    bool exists = lp_store_get(index->store, name.text, LP_MAX_MANIFEST_BYTES, &there, NULL, &reading);
+    bool exists = get_manifest(index->store, version, &there, &reading);
     bool ours = exists && lp_view_equal(lp_buf_view(&there), stored);
     lp_buf_free(&there);
     if (exists)
