@@ -132,6 +132,9 @@ lp_store *lp_store_open(const char *location, lp_error *err) {
                      (int)length, location);
     else if (!*location)
         lp_error_set(err, LP_E_BAD_REQUEST, "the location is empty; give a path or a URL");
+    else if (strcmp(location, "~") == 0 || strncmp(location, "~/", 2) == 0)
+        lp_error_set(err, LP_E_BAD_REQUEST, "no shell has expanded the ~ of %s; write the path in full",
+                     location);
     else
         return open_path(location, err);
     return NULL;

@@ -93,7 +93,10 @@ static next_try explain_transport(lp_exchange *exchange, lp_error *err) {
     put_origin(&origin, exchange);
     lp_error_set(err, LP_E_STORE, "%s %s: %s%s", exchange->requests ? "no whole reply from" : "cannot reach",
                  lp_buf_text(&origin), curl_easy_strerror(result),
-                 is_untrusted ? "; for a private certificate authority, set SSL_CERT_FILE" : "");
+                 is_untrusted ? "; for a private certificate authority, set SSL_CERT_FILE"
+                 : result == CURLE_SSL_CONNECT_ERROR
+                     ? "; if it speaks plain HTTP, start its address with http://"
+                     : "");
     lp_buf_free(&origin);
     return is_untrusted || is_malformed ? FINAL : AFTER_PAUSE;
 }
