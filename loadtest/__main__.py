@@ -15,8 +15,9 @@ from pathlib import Path
 from support.product import ROOT
 from support.tools import CACHE
 
-from loadtest import build, chart, interfaces, latency, load, machine, queries, scale
+from loadtest import chart, machine
 from loadtest.bench import Bench, WrongAnswer
+from loadtest.cases import build, commands, endpoints, interfaces, latency, layouts, load, queries, scale
 from loadtest.peers import PEERS
 from loadtest.report import Report, progress, write_section
 from loadtest.sizes import FULL, QUICK
@@ -33,8 +34,15 @@ CASES: dict[str, Callable[[Bench], Report]] = {
     "redis": queries.run,
     "build": build.run,
     "scale": scale.run,
+    "commands": commands.run,
+    "endpoints": endpoints.run,
     "interfaces": interfaces.run,
+    "layouts": layouts.run,
 }
+
+
+def page_of(case: str) -> Path:
+    return PAGE.with_name("layouts.md") if case == "layouts" else PAGE
 
 
 def parse_options() -> argparse.Namespace:
@@ -45,7 +53,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--peers", default=",".join(PEERS), metavar="NAME,...", help="default: %(default)s")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="tiny lakes, whose figures mean nothing")
-    mode.add_argument("--write", action="store_true", help="update docs/performance.md and docs/latency.svg")
+    mode.add_argument("--write", action="store_true", help="update the tables and the chart in docs/")
     parser.add_argument("--lakes-only", action="store_true", help="make every lake, and measure nothing")
     options = parser.parse_args()
     options.peers = [name for name in options.peers.split(",") if name]
@@ -58,7 +66,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def publish(case: str, report: Report, bench: Bench) -> None:
-    write_section(PAGE, case, report.markdown())
+    write_section(page_of(case), case, report.markdown())
     write_section(PAGE, "machine", machine.describe(bench))
     if bars := chart.bars_from(PAGE):
         CHART.write_text(chart.draw(bars))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from loadtest.latency import FLOOR
+from loadtest.cases.latency import FLOOR
 from loadtest.report import read_first_table
 
 WIDTH, LABELS, LONGEST_BAR, TOP, ROW = 760, 250, 420, 62, 28

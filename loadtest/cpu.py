@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import socket
 import subprocess
 import tempfile
@@ -13,36 +12,22 @@ from pathlib import Path
 
 from support import product
 from support.store import free_port
-from support.tools import find
 
 from loadtest.bench import check
+from loadtest.cost import cpu_seconds_of, output, tool
 from loadtest.sizes import Sizes
 
 CONNECTIONS = 50
 REDIS_KEYS, REDIS_VALUE_BYTES = 1000, 100
 
 
-def tool(name: str, *args: object) -> list[str]:
-    found = find(name)
-    if not found:
-        raise FileNotFoundError(f"{name} is not installed; ./run bench installs it")
-    return [found, *map(str, args)]
-
-
-def output(command: list[str]) -> str:
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise RuntimeError(f"{shlex.join(command)} exited with {done.returncode}: {done.stderr[-500:]}")
-    return done.stdout
-
-
-def wait_until_idle(server: product.Server) -> None:
+def wait_until_idle(cpu_seconds: Callable[[], float]) -> None:
     """A server that has just started may still be warming its index, which is no cost of a lookup."""
 
     def is_idle() -> bool:
-        before = server.cpu_seconds()
-        time.sleep(0.2)
-        return server.cpu_seconds() - before < 0.002
+        before = cpu_seconds()
+        time.sleep(0.05)
+        return cpu_seconds() - before < 0.0005
 
     product.wait_until(is_idle, 120)
 
@@ -80,10 +65,9 @@ def redis(sizes: Sizes) -> Iterator[Callable[[], float]]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
 
         def get_us() -> float:
-            clock = ~server.pid << 3 | 2  # Linux's id for another process's CPU clock
-            before = time.clock_gettime(clock)
+            before = cpu_seconds_of(server.pid)
             output(tool("redis-benchmark", *options, "-t", "get", "-n", sizes.redis_gets))
-            return (time.clock_gettime(clock) - before) * 1e6 / sizes.redis_gets
+            return (cpu_seconds_of(server.pid) - before) * 1e6 / sizes.redis_gets
 
         try:
             product.wait_until(lambda: is_listening(port))

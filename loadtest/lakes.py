@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import importlib.util
 import itertools
+import json
 import os
+import random
 import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 from support import lake
@@ -23,6 +27,8 @@ from loadtest.sizes import Sizes
 HOT_KEY = "f" * 32
 PART = "part-00000.parquet"
 DECADE_USERS = 100
+SMALL_USERS, SMALL_DAYS = 1000, 6
+WIDE_COLUMNS, WIDE_FILES, WIDE_DAYS_A_FILE = 200, 5, 6
 
 
 def files(folder: Path) -> list[Path]:
@@ -37,14 +43,24 @@ def row_count(folder: Path) -> int:
     return sum(pq.read_metadata(path).num_rows for path in files(folder))
 
 
+def sample(folder: Path, column: str, most: int, seed: int) -> list[Any]:
+    """Distinct values of a column, from the first file."""
+    values = pq.ParquetFile(files(folder)[0]).read([column])[column].unique().to_pylist()
+    return random.Random(seed).sample(values, min(most, len(values)))
+
+
 def link(source: Path, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     os.link(source, path)
 
 
+def link_all(source: Path, copy: Path) -> None:
+    shutil.copytree(source, copy, copy_function=os.link)
+
+
 def writers(sizes: Sizes) -> list[str]:
     has_spark = sizes.starts_spark and importlib.util.find_spec("pyspark") and shutil.which("java")
-    return ["duckdb", "polars", *(["spark"] if has_spark else []), "pyarrow", "pyarrow-zstd"]
+    return ["duckdb", "polars", *(["spark"] if has_spark else []), "pyarrow-zstd"]
 
 
 def scattered_keys(numbers: np.ndarray) -> np.ndarray:
@@ -58,6 +74,40 @@ def bucketed(seed: int, users: int, days: int, buckets: int) -> Iterator[tuple[s
         counts = np.bincount(user % buckets, minlength=buckets)
         for bucket, (count, end) in enumerate(zip(counts, counts.cumsum(), strict=True)):
             yield f"date={day}/bucket={bucket:04}/{PART}", table.slice(end - count, count)
+
+
+def json_texts(rng: np.random.Generator, count: int) -> pa.Array:
+    """Of about 2 KB each, and no two alike."""
+    steps = [json.dumps({"screen": f"screen-{rng.integers(500)}", "ms": int(rng.integers(9999))}) for _ in range(4096)]
+    chosen = pa.array(steps).take(rng.integers(0, len(steps), count * 55))
+    joined = pc.binary_join(pa.ListArray.from_arrays(np.arange(count + 1) * 55, chosen), ",")
+    return pc.binary_join_element_wise("[", joined, "]", "")
+
+
+def widened(rng: np.random.Generator, events: pa.Table, user: np.ndarray) -> pa.Table:
+    """In time order, with a key of 63 bits, a struct, a list of structs, JSON text, and many plain columns."""
+    rows = len(events)
+    ends = np.append(0, rng.integers(0, 8, rows).cumsum())
+    words = pa.array([f"word-{number}" for number in range(200)])
+
+    def pairs(count: int) -> pa.Array:
+        fields = words.take(rng.integers(0, len(words), count)), pa.array(rng.integers(0, 10**6, count))
+        return pa.StructArray.from_arrays(fields, ["name", "value"])
+
+    columns = dict(zip(events.column_names, events.columns, strict=True)) | {
+        "user_id": scattered_keys(user),
+        "device": pairs(rows),
+        "steps": pa.ListArray.from_arrays(ends, pairs(ends[-1])),
+        "payload": json_texts(rng, rows),
+    }
+    kinds: list[Callable[[], object]] = [
+        lambda: rng.integers(0, 1000, rows, dtype=np.int32),
+        lambda: rng.random(rows),
+        lambda: words.take(rng.integers(0, len(words), rows)),
+        lambda: pa.array(rng.integers(0, 10**9, rows), mask=rng.random(rows) < 0.9),
+    ]
+    columns |= {f"c{number}": kinds[number % len(kinds)]() for number in range(len(columns), WIDE_COLUMNS)}
+    return pa.table(columns).sort_by("ts")
 
 
 def write_all(root: Path, tables: Iterator[tuple[str, pa.Table]]) -> None:
@@ -107,6 +157,19 @@ class Lakes:
     def plays(self, layout: str = "sorted") -> Path:
         users, days = self.sizes.users, self.sizes.days
         return self.kept(f"{layout}-{self.seed}", lambda root: lake.make_lake(root, self.seed, users, days, layout))
+
+    def small(self) -> Path:
+        return self.kept(f"small-{self.seed}", lambda root: lake.make_lake(root, self.seed, SMALL_USERS, SMALL_DAYS))
+
+    def wide(self) -> Path:
+        def tables() -> Iterator[tuple[str, pa.Table]]:
+            rng = np.random.default_rng([self.seed, 2])
+            days = lake.days_of_events(self.seed, self.sizes.wide_users, sys.maxsize)
+            for number in range(WIDE_FILES):
+                _, events, users = zip(*itertools.islice(days, WIDE_DAYS_A_FILE), strict=True)
+                yield f"part-{number:05}.parquet", widened(rng, pa.concat_tables(events), np.concatenate(users))
+
+        return self.of_tables("wide", tables())
 
     def written_by(self, writer: str) -> Path:
         """The sorted lake, file for file, at another writer's defaults."""
@@ -167,7 +230,15 @@ class Lakes:
     def make_all(self) -> None:
         for layout in ("sorted", "arrival"):
             self.lance_copy(self.plays(layout))
-        for make in (self.hot_key, self.decade, self.increments, self.many_keys, self.many_files):
+        for make in (
+            self.small,
+            self.wide,
+            self.hot_key,
+            self.decade,
+            self.increments,
+            self.many_keys,
+            self.many_files,
+        ):
             make()
         for writer in writers(self.sizes):
             self.written_by(writer)

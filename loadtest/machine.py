@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from support import product
 from support.tools import find
 
-from loadtest import cpu, lakes
+from loadtest import cost, lakes
 from loadtest.bench import Bench
 
 PACKAGES = ["duckdb", "polars", "pyarrow", "pylance", "pyspark"]
@@ -31,7 +31,7 @@ def versions() -> str:
     found = [product.run("--version").stdout.strip()]
     found += [f"{name} {installed[name]}" for name in PACKAGES if name in installed]
     if find("redis-server"):
-        found += [f"Redis {number}" for number in re.findall(r"v=(\S+)", cpu.output(cpu.tool("redis-server", "-v")))]
+        found += [f"Redis {number}" for number in re.findall(r"v=(\S+)", cost.output(cost.tool("redis-server", "-v")))]
     return ", ".join(found)
 
 

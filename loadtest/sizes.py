@@ -13,11 +13,13 @@ class Sizes:
     hot_rows: int
     page_rows: int
     decade_days: int
+    wide_users: int
     incremental_runs: int
     warm_up: int
     slow_lookups: int  # where a peer takes hundreds of milliseconds over each
     fast_lookups: int
     load_seconds: float
+    cell_seconds: float  # for each figure of a matrix, unless one round takes longer
     redis_gets: int
     rounds: int
     starts_spark: bool
@@ -32,11 +34,13 @@ FULL = Sizes(
     hot_rows=10_000_000,
     page_rows=100_000,
     decade_days=3653,
+    wide_users=2000,
     incremental_runs=1000,
     warm_up=10,
     slow_lookups=30,
     fast_lookups=200,
     load_seconds=10,
+    cell_seconds=0.15,
     redis_gets=150_000,
     rounds=3,
     starts_spark=True,
@@ -50,11 +54,13 @@ QUICK = Sizes(
     hot_rows=6000,
     page_rows=2000,
     decade_days=62,
+    wide_users=20,
     incremental_runs=12,
     warm_up=1,
     slow_lookups=2,
     fast_lookups=4,
     load_seconds=0.15,
+    cell_seconds=0,
     redis_gets=2000,
     rounds=1,
     starts_spark=False,

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from loadtest import build, cpu, lakes
-from loadtest.bench import Bench, check, history_path, memory_mb, rows_in
+from loadtest import cost, cpu, lakes
+from loadtest.bench import KEY, Bench, check, history_path, memory_mb, rows_in
 from loadtest.report import Cell, Report
 
 COLUMNS = ["Files", "Keys", "Build s", "Build MB", "Index MB", "Start-up ms", "Heap MB", "Resident MB", "Lookup CPU µs"]
@@ -18,19 +18,19 @@ COLUMNS = ["Files", "Keys", "Build s", "Build MB", "Index MB", "Start-up ms", "H
 def measure(bench: Bench, name: str, source: Path, keys: int, counts: dict[str, int]) -> tuple[list[Cell], float]:
     """Gives the lake's row of the table, and a lookup's CPU. Half of `counts` warms up, and half is timed."""
     index = bench.scratch() / "plays"
-    cost = build.cost_of("index", source, index)
+    build = cost.of_command("index", source, index, *KEY)
     sample, half = list(counts), len(counts) // 2
     start = time.perf_counter()
     with bench.serve(index, "--cache", 0) as server:
         start_up_ms = (time.perf_counter() - start) * 1e3
         for key in sample[:half]:
             check(rows_in(server.send("GET", history_path(key))[1]) == counts[key], f"the count of {key} in {source}")
-        cpu.wait_until_idle(server)
+        cpu.wait_until_idle(server.cpu_seconds)
         for path in lakes.files(source):  # Writing a large index can push its lake out of the page cache.
             path.read_bytes()
         cpu_us = cpu.in_turn_us(server, [history_path(key) for key in sample[half:]])
         memory = [memory_mb(server.process.pid, field) for field in ("RssAnon", "VmRSS")]
-    sizes = [len(lakes.files(source)), keys, cost.seconds, cost.peak_mb, lakes.size(index) / 1e6]
+    sizes = [len(lakes.files(source)), keys, build.seconds, build.peak_mb, lakes.size(index) / 1e6]
     shutil.rmtree(index)
     return [name, *sizes, start_up_ms, *memory, cpu_us], cpu_us
 

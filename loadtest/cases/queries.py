@@ -16,7 +16,7 @@ from support.store import STANDARD
 
 from loadtest import cpu, lakes
 from loadtest.bench import Bench, check, history_path, rows_in
-from loadtest.latency import Figures, Trial
+from loadtest.cases.latency import Figures, Trial
 from loadtest.report import Cell, Report
 
 SUMS = ("--sum", "ms_played")
