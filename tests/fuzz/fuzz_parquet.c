@@ -9,7 +9,7 @@
 enum { MOST_VALUES = 50000, MOST_RAW_BYTES = 1 << 20, SPELT_ROWS = 4 };
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker gives the names
-__typeof__(lp_pq_could_expand) __real_lp_pq_could_expand;
+FUZZ_REPLACES(lp_pq_could_expand);
 
 bool __wrap_lp_pq_could_expand(lp_pq_codec codec, size_t stored, size_t raw) {
     return __real_lp_pq_could_expand(codec, stored, raw) && raw <= MOST_RAW_BYTES;

@@ -9,6 +9,10 @@
 
 #define FUZZ_DIVIDER "\n-8<-\n"
 
+/* Declares the stand-in that the linker calls in place of `name` (see meson.build). The linker says nothing
+ * where the name or the type has changed since; with this, the compiler does. */
+#define FUZZ_REPLACES(name) extern __typeof__(name) __wrap_##name, __real_##name
+
 /* All of it is freed after the form has run. */
 typedef struct {
     lp_view rest;

@@ -90,6 +90,10 @@ static bool list_objects(lp_store *store, lp_listing listing, lp_list_visitor *v
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker gives the names
+FUZZ_REPLACES(lp_remote_backend);
+FUZZ_REPLACES(lp_route_start);
+FUZZ_REPLACES(lp_local_start);
+FUZZ_REPLACES(lp_parallel);
 
 const lp_backend __wrap_lp_remote_backend = {stat_object, get_object, read_object, list_objects};
 

@@ -1,5 +1,6 @@
 #include "tests/fuzz/offline.h"
 
+#include "common/base/system.h"
 #include "common/base/text.h"
 #include "common/store/net/exchange.h"
 
@@ -20,6 +21,12 @@ void fuzz_buckets_in(lp_arena *arena) {
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker gives the names
+FUZZ_REPLACES(curl_easy_setopt);
+FUZZ_REPLACES(curl_easy_getinfo);
+FUZZ_REPLACES(curl_easy_header);
+FUZZ_REPLACES(lp_exchange_perform);
+FUZZ_REPLACES(lp_sleep_ms);
+FUZZ_REPLACES(lp_bucket_find);
 
 CURLcode __wrap_curl_easy_setopt(CURL *curl, CURLoption option, ...) {
     (void)curl;
@@ -84,8 +91,6 @@ void __wrap_lp_exchange_perform(lp_exchange *exchange) {
 void __wrap_lp_sleep_ms(uint64_t milliseconds) {
     (void)milliseconds;
 }
-
-__typeof__(lp_bucket_find) __real_lp_bucket_find;
 
 lp_bucket *__wrap_lp_bucket_find(const lp_cloud *cloud, const lp_address *address, lp_buf *key,
                                  lp_error *err) {

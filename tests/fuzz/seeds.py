@@ -280,7 +280,7 @@ def lake_seeds(folder: Path) -> Seeds:
 LOOKUPS = [
     "key=1",
     "key=1&from=2024-03-31&to=2024-04-03T01:00:00%2B02:00&tz=Europe/Paris&order=desc&columns=owner,place.x,tags",
-    "key=2&where=n>=9&where=word+in+('w1',w2)&where=price<1e3&where=month!=0&where=day<2025-01-01&table=t",
+    "key=2&where=n>=9&where=word+in+('w5%E2%98%83',w2)&where=price<1e3&where=month!=0&where=day<2025-01-01&table=t",
     "by=word&start=w1&end=w5&where=flag=true",
     "by=word&prefix=w&order=desc",
     "key=9&limit=all",
@@ -288,7 +288,7 @@ LOOKUPS = [
     "by=owner&key=me&limit=all&columns=n,flag",
 ]
 AGGREGATES = [
-    "key=1&metrics=count,sum(n),min(word),max(ts),avg(price),count(n),distinct(day)&group_by=flag,month&top=3",
+    "key=1&metrics=count,sum(n),min(word),max(ts),avg(price),count(n),count_distinct(day)&group_by=flag,month&top=3",
     "key=1&metrics=sum(real)&period=week&tz=America/New_York&from=1711756800s",
     "by=word&prefix=w&metrics=sum(price),min(n)&period=hour",
 ]
@@ -300,6 +300,14 @@ VALUES = [
     (range(12, 17), "09:30:00.250", "1711756800000ms"),
     (range(17, 20), "f79c3e09-677c-4bbd-a479-3f349cb785e7", "AAEC"),
 ]
+
+
+def check_queries(index: Path) -> None:
+    """A query that is refused, or that finds nothing, would reach little of the engine."""
+    with product.Server(index, "--log-level", "error") as server:
+        for target in [f"/lookup?{query}" for query in LOOKUPS] + [f"/aggregate?{query}" for query in AGGREGATES]:
+            answer = json.loads(server.send("GET", target)[1])
+            assert answer.get("rows") or answer.get("groups"), (target, answer)
 
 
 def request_seeds() -> Seeds:
@@ -444,6 +452,7 @@ def main(folder: Path) -> None:
         shutil.rmtree(folder / name, ignore_errors=True)
     sample = folder / "sample"
     build_sample(sample)
+    check_queries(sample / "t")
     programs = {
         "parquet": parquet_seeds(),
         "index": index_seeds(sample),
