@@ -117,6 +117,7 @@ def test_the_chart_has_the_programs_version():
         ({"auth": {}}, "set auth.tokensSecret"),
         ({"auth": {"tokensSecret": "t", "disabled": True}}, "drop one side"),
         ({"auth": {"disabled": "false"}}, "boolean"),
+        ({"auth": {"disabled": True}, "service": {"type": "LoadBalancer"}}, "instead of auth.disabled"),
         ({"server": {"sharded": True}}, "set auth.peerTokenSecret"),
         ({"server": {"replica": 3}}, "replica"),
         ({"image": {}}, "set image.repository"),

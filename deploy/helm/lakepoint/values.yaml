@@ -22,7 +22,7 @@ auth:
   signingKeySecret: ""
   # With the key "peer-token". Shards with tokens need it.
   peerTokenSecret: ""
-  # Lets anyone who can reach a pod read every row.
+  # Lets anyone who can reach a pod read every row. The Service must then be a ClusterIP.
   disabled: false
 
 tls:

@@ -15,6 +15,9 @@
 {{- if not (or $hasTokens $auth.disabled) }}
 {{- fail "set auth.tokensSecret, or auth.disabled if anyone in the cluster may read every row" }}
 {{- end }}
+{{- if and $auth.disabled (ne .Values.service.type "ClusterIP") }}
+{{- fail (printf "a %s Service would show every row beyond the cluster; set auth.tokensSecret instead of auth.disabled" .Values.service.type) }}
+{{- end }}
 {{- if and $server.sharded $hasTokens (not $auth.peerTokenSecret) }}
 {{- fail "shards with tokens need one for each other; set auth.peerTokenSecret" }}
 {{- end -}}
