@@ -58,5 +58,7 @@ def test_the_sample_settings_serve_within_the_units_system_calls(minio, lake, tm
             answer = client.get("/lookup", params={"table": table, "key": serving.USERS[0]})
             assert answer.json()["rows"] == serving.plays_of(serving.USERS[0])
         product.wait_until(lambda: any(path.is_file() for path in Path(env["LAKEPOINT_MIRROR"]).rglob("*")))
+    (purged,) = re.findall(r"rm -rf /var/cache/(.*)", (product.ROOT / "packaging" / "debian" / "postrm").read_text())
+    assert list(Path(env["LAKEPOINT_MIRROR"]).iterdir()) == [tmp_path / purged]
     made = set(re.findall(r"^\d+ +(\w+)\(", (tmp_path / "trace").read_text(), re.MULTILINE))
     assert "bind" in made and not made - calls_in(SETTINGS["SystemCallFilter"])

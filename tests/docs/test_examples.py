@@ -21,18 +21,13 @@ NOT_RUN = [
     ("README.md", "./run demo", "installs packages", "deploy/test_packages.py::test_a_fresh_clone_runs_the_demo"),
     ("deploy.md", "./run package", "installs packages", "deploy/test_packages.py::test_the_deb_serves"),
     ("deploy.md", "systemctl", "needs systemd", "deploy/test_systemd.py::test_the_sample_settings_serve"),
-    ("deploy.md", "docker build", "needs Docker", None),
+    ("deploy.md", "docker build", "needs Docker", "deploy/test_image.py::test_the_build_context_is_enough"),
     ("deploy.md", "docker compose", "needs Docker", "deploy/test_compose.py::test_the_services_load_index_and_serve"),
     ("deploy.md", "kubectl", "needs Kubernetes", "deploy/test_helm.py::test_the_rendered_job_and_shards_run"),
     ("deploy.md", "spark-submit", "needs Spark", "deploy/test_spark_job.py::test_a_build_that_loses_an_executor"),
     ("fuzzing.md", "./run fuzz", "has its own build; .ci/run runs it", None),
     ("fuzzing.md", "server-crash-HASH", "needs a crash", None),
-    (
-        "lakes.md",
-        "iceberg+https",
-        "needs a catalog",
-        "lake/test_rest_catalog.py::test_the_catalog_says",
-    ),
+    ("lakes.md", "iceberg+https", "needs a catalog", "lake/test_rest_catalog.py::test_the_catalog_says"),
     ("performance.md", "./run bench", "installs packages", "loadtest/test_loadtest.py::test_every_case_runs"),
     ("python.md", "pip install", "needs a registry", "callers/test_python_client.py::test_pip_installs_it"),
 ]
@@ -90,9 +85,21 @@ def test_the_tests_that_stand_in_for_examples_exist(test):
     assert f"def {name}" in (ROOT / "tests" / file).read_text()
 
 
+def test_the_commands_within_sentences(shell):
+    spans = {span for page in manual.PAGES for span in re.findall(r"`(lakepoint [^`]+)`", manual.prose_of(page))}
+    commands = sorted(span for span in spans if re.fullmatch(r"lakepoint [a-z]+ [^][]*\b(INDEX|NEW)\b[^][]*", span))
+    assert commands
+    for index in ["INDEX", "OLD", "NEW"]:
+        shell.index(index)
+    shell.run("lakepoint forget OLD u42\nlakepoint forget OLD --export forgotten.list")
+    shell.run("\n".join(commands))
+    assert [shell.lookup(index) for index in ["INDEX", "NEW"]] == [U42, []]
+
+
 @example("README.md", "lakepoint index")
 def test_the_first_steps(shell, text):
-    _, looked_up, _, served = shell.run(text)
+    _, inspected, looked_up, _, served = shell.run(text)
+    assert "typically 18 rows" in inspected
     assert ndjson(looked_up) == json.loads(served)["rows"] == JULY
 
 
