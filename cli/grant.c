@@ -1,7 +1,6 @@
 #include "cli/grant.h"
 
 #include "common/value/names.h"
-#include "common/value/type.h"
 
 bool lp_grant_from_options(const lp_words *key, const char *columns, lp_arena *arena, lp_grant *grant,
                            lp_error *err) {

@@ -6,7 +6,9 @@
 #include "server/tables.h"
 
 static bool serve(const lp_server_options *settings, const lp_grant *grant, lp_error *err) {
-    lp_catalog_options catalog = {.refresh_ms = settings->refresh_ms, .mirror_folder = settings->mirror};
+    /* An agent makes few calls, so a copy of the index would cost far more than it saves. */
+    lp_catalog_options catalog = {
+        .refresh_ms = settings->refresh_ms, .one_shot = !settings->mirror, .mirror_folder = settings->mirror};
     lp_tables tables = {0};
     if (!lp_tables_open(settings->indexes, settings->index_count, &catalog, &tables, err))
         return false;
@@ -30,7 +32,8 @@ static int run(const lp_command *command, int argc, char **argv) {
         {"refresh", LP_OPTION_DURATION, &settings.refresh_ms, "DURATION",
          "how often to look for a new version"},
         {"timeout", LP_OPTION_DURATION, &settings.timeout_ms, "DURATION", "the longest that a call may take"},
-        {"mirror", LP_OPTION_TEXT, &settings.mirror, "FOLDER", "where to keep copies of remote indexes"},
+        {"mirror", LP_OPTION_TEXT, &settings.mirror, "FOLDER",
+         "copy the indexes here, to save a read in each call"},
         {0},
     };
     settings.indexes = (const char *const *)lp_command_parse(command, argc, argv, options, 1, SIZE_MAX);

@@ -54,7 +54,8 @@ static bool read_lines(lp_credentials *credentials, const char *option, const ch
     lp_view rest = lp_arena_copy(&credentials->arena, lp_buf_view(&content)), line;
     lp_buf_free(&content);
     lp_take_prefix(&rest, "\xef\xbb\xbf");
-    for (size_t number = 1; ok && lp_view_split(&rest, '\n', &line); number++) {
+    char line_end = rest.len && memchr(rest.data, '\n', rest.len) ? '\n' : '\r';
+    for (size_t number = 1; ok && lp_view_split(&rest, line_end, &line); number++) {
         line = lp_view_trim(line);
         if (line.len && line.data[0] != '#')
             ok = read_line(credentials, line, number, err) || lp_fail_in(err, "'%s', line %zu", path, number);
@@ -71,10 +72,28 @@ static bool take_word(lp_view *line, lp_view *word) {
     return len && line->data[0] != '#' && lp_take(line, len, word);
 }
 
+static bool has_control_character(lp_view line) {
+    for (size_t i = 0; i < line.len; i++)
+        if (line.data[i] < ' ' && line.data[i] != '\t')
+            return true;
+    return false;
+}
+
+/* A no-break space or a colour code that was pasted with a secret would silently make it another. */
+static bool check_ascii(lp_view secret, lp_error *err) {
+    for (size_t i = 0; i < secret.len; i++)
+        if (secret.data[i] < ' ' || secret.data[i] > '~')
+            return lp_fail(err, LP_E_UNSUPPORTED, "character %zu is not printable ASCII; it may be invisible",
+                           i + 1);
+    return true;
+}
+
 static bool read_bearer(lp_credentials *credentials, lp_view line, size_t number, lp_error *err) {
     bearer entry = {.line = number};
-    if (memchr(line.data, 0, line.len) || !take_word(&line, &entry.token))
-        return lp_fail(err, LP_E_UNSUPPORTED, "expected a token and then tables, as UTF-8 text");
+    if (has_control_character(line) || !take_word(&line, &entry.token))
+        return lp_fail(err, LP_E_UNSUPPORTED, "expected a token and then tables, as plain UTF-8 text");
+    if (!check_ascii(entry.token, err))
+        return false;
     entry.hash = lp_hash_seeded(entry.token, credentials->seed);
     bool reads_all = false;
     for (lp_view table; take_word(&line, &table);) {
@@ -89,6 +108,8 @@ static bool read_bearer(lp_credentials *credentials, lp_view line, size_t number
 
 static bool read_signing_key(lp_credentials *credentials, lp_view line, size_t number, lp_error *err) {
     (void)number;
+    if (!check_ascii(line, err))
+        return false;
     LP_ARENA_PUSH(&credentials->arena, &credentials->signing_keys, line);
     return line.len >= LP_MIN_SIGNING_KEY_BYTES ||
            lp_fail(err, LP_E_UNSUPPORTED,

@@ -65,19 +65,20 @@ lp_call *lp_call_open(lp_desk *desk, lp_exchange *exchange) {
 
 /* Failure */
 
-void lp_call_note_error(lp_call *call, const lp_error *err) {
-    lp_open_call *open = lp_opened(call);
+/* For metrics and the log. */
+static void note_error(lp_open_call *open, const lp_error *err, bool is_withheld) {
     if (open->message && lp_code_http_status(open->outcome) >= lp_code_http_status(err->code))
-        return; /* Of a batch's errors, keep the gravest. */
+        return; /* Keep the gravest, and of equals the first: a cause comes before what is said of it. */
     open->outcome = err->code;
-    open->message = lp_arena_text(&call->http->arena, lp_view_of(err->message));
+    open->is_withheld = is_withheld;
+    open->message = lp_arena_text(&open->call.http->arena, lp_view_of(err->message));
 }
 
 void lp_call_fail(lp_call *call, const lp_error *err) {
     if (call->http->ended)
         return;
     lp_error copy = *err;
-    lp_call_note_error(call, &copy);
+    note_error(lp_opened(call), &copy, false);
     lp_call_release_job(call);
     call->refuse(call, &copy);
 }
@@ -132,6 +133,8 @@ static void on_job_done(lp_job *job, void *user) {
     for (size_t i = 0; i < open->request_count; i++) {
         const lp_answer *answer = lp_job_answer(job, i);
         lp_meter_answer(&open->desk->meters, answer);
+        if (answer->error)
+            note_error(open, answer->cause, answer->cause != answer->error);
         if (answer->error && answer->error->code == LP_E_OVERLOADED)
             lp_admission_tighten(&open->desk->service->admission, open->is_waiting);
         open->table = answer->table;

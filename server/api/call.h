@@ -59,7 +59,7 @@ typedef struct {
     uint32_t default_rows; /* as in lp_job_options */
     bool trace;
     /* Each page is ready: see lp_job_answer(call->job, i). It may fire before lp_call_run returns. The errors
-     * in answers are the handler's to report. */
+     * in answers are recorded, and are the handler's to report. */
     lp_call_event *done;
 } lp_run_options;
 
@@ -69,10 +69,8 @@ void lp_call_run(lp_call *call, const lp_request *requests, size_t count, const 
 void lp_call_next_page(lp_call *call); /* lp_job_next_page; `done` fires again */
 void lp_call_release_job(lp_call *call);
 
-/* Records the outcome for metrics and logs, and no more: for an error that travels inside a good reply. */
-void lp_call_note_error(lp_call *call, const lp_error *err);
-/* Records it, releases the job and hands a copy to `refuse`, which ends the exchange. REST's way is the
- * status and a JSON body, or an abort if the reply has started. */
+/* Records the error, releases the job and hands a copy to `refuse`, which ends the exchange. REST's way is
+ * the status and a JSON body, or an abort if the reply has started. */
 void lp_call_fail(lp_call *call, const lp_error *err);
 
 /* lp_exchange_send and lp_exchange_finish with a content type, and compression if the client accepts it.

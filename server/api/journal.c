@@ -58,8 +58,9 @@ static void put_without_partition_values(lp_buf *out, const char *message) {
 }
 
 /* Other errors' messages may quote a parameter or a value. */
-static bool speaks_only_of_files(lp_code code) {
-    return code == LP_E_STALE_INDEX || lp_code_http_status(code) >= 500;
+static bool speaks_only_of_files(const lp_open_call *open) {
+    return open->is_withheld || open->outcome == LP_E_STALE_INDEX ||
+           lp_code_http_status(open->outcome) >= 500;
 }
 
 static void put_request(lp_buf *out, const lp_open_call *open, uint64_t elapsed_ns) {
@@ -92,7 +93,7 @@ static void put_details(lp_buf *out, const lp_open_call *open) {
     }
     if (open->message && log_keys) {
         lp_put_text_member(out, ",\"error\":", open->message);
-    } else if (open->message && speaks_only_of_files(open->outcome)) {
+    } else if (open->message && speaks_only_of_files(open)) {
         lp_put_text(out, ",\"error\":");
         put_without_partition_values(out, open->message);
     }
@@ -107,8 +108,18 @@ static bool is_within_allowance(lp_desk *desk) {
     return desk->logged_in_second++ < LP_MAX_FAILURE_LINES;
 }
 
+void lp_journal_hidden_cause(const lp_answer *answer) {
+    if (!answer->error || answer->error == answer->cause)
+        return;
+    lp_buf members = {0};
+    lp_put_text(&members, "\"error\":");
+    put_without_partition_values(&members, answer->cause->message);
+    lp_log_event(LP_LOG_WARN, "request", lp_buf_view(&members));
+    lp_buf_free(&members);
+}
+
 void lp_journal_call(const lp_open_call *open, uint64_t elapsed_ns) {
-    bool is_failure = open->message && speaks_only_of_files(open->outcome) && open->outcome != LP_E_NOT_READY;
+    bool is_failure = open->message && speaks_only_of_files(open) && open->outcome != LP_E_NOT_READY;
     if (!open->desk->service->access_log && !(is_failure && is_within_allowance(open->desk)))
         return;
     lp_buf members = {0};

@@ -11,3 +11,5 @@
 lp_view lp_request_id(lp_exchange *exchange);
 
 void lp_journal_call(const lp_open_call *open, uint64_t elapsed_ns);
+/* For an answer that no call carries: logs why it failed, if its caller was not told. */
+void lp_journal_hidden_cause(const lp_answer *answer);

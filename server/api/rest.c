@@ -129,10 +129,7 @@ static void write_results(lp_call *call) {
             lp_call_send(call, LP_JSON_TYPE, write_results);
             return;
         }
-        if (answer->error) {
-            self->failed++;
-            lp_call_note_error(call, answer->error);
-        }
+        self->failed += answer->error != NULL;
     }
     lp_put_count_member(out, "],\"failed\":", self->failed);
     lp_put_text(out, "}\n");

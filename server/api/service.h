@@ -46,6 +46,7 @@ typedef struct {
     uint64_t started_ns;
     lp_code outcome;
     const char *message; /* of the outcome, if that is an error */
+    bool is_withheld;    /* from the caller */
 
     lp_call_event *on_body, *on_answer, *on_ready;
     size_t request_count;

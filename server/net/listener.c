@@ -22,7 +22,7 @@ static char *host_of(const char *text, const char *colon) {
 bool lp_address_resolve(const char *text, lp_address *out, lp_error *err) {
     const char *colon = strrchr(text, ':'), *port = colon ? colon + 1 : text;
     uint64_t number;
-    if (!lp_parse_uint(lp_view_of(port), &number) || number > UINT16_MAX)
+    if (strchr(text, '/') || !lp_parse_uint(lp_view_of(port), &number) || number > UINT16_MAX)
         return lp_fail(err, LP_E_BAD_REQUEST, "'%s' is no address to listen on; write HOST:PORT", text);
 
     char *host = host_of(text, colon);
@@ -32,7 +32,8 @@ bool lp_address_resolve(const char *text, lp_address *out, lp_error *err) {
     int status = getaddrinfo(host, port, &hints, &found);
     free(host);
     if (status)
-        return lp_fail(err, LP_E_BAD_REQUEST, "cannot listen on '%s': %s", text, gai_strerror(status));
+        return lp_fail(err, LP_E_BAD_REQUEST, "cannot listen on '%s': %s; write HOST:PORT", text,
+                       gai_strerror(status));
     memcpy(&out->socket, found->ai_addr, found->ai_addrlen);
     out->len = found->ai_addrlen;
     freeaddrinfo(found);

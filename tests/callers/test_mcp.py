@@ -198,6 +198,24 @@ def test_stdio_runs_calls_side_by_side_and_cancels_them(remote_index, store):
     assert [reply["id"] for reply in converse(remote_index, lines, store.env)] == ["quick", "slow"]
 
 
+def test_stdio_follows_the_index_and_keeps_causes_from_a_pinned_agent(tmp_path):
+    def add(part):
+        (tmp_path / f"lake/part={part}").mkdir(parents=True)
+        pq.write_table(pa.table({"k": [1], "n": [2]}), tmp_path / f"lake/part={part}/a.parquet")
+        product.run("index", tmp_path / "lake", tmp_path / "t", "--key", "k")
+
+    add("first")
+    with callers.agent(callers.mcp_command(tmp_path / "t", "--refresh", "50ms")) as agent:
+        assert len(agent.call("lookup", {"key": 1})["rows"]) == 1
+        add("second")
+        product.wait_until(lambda: len(agent.call("lookup", {"key": 1})["rows"]) == 2)
+    (tmp_path / "lake/part=first/a.parquet").unlink()
+    for pinned in (["--key", "1"],):
+        command = [product.BINARY, "mcp", tmp_path / "t", *pinned]
+        done = subprocess.run(command, input=json.dumps(call({"key": 1})), capture_output=True, text=True, timeout=60)
+        assert "stale_index" in done.stdout and "a.parquet" not in done.stdout and "part=_/a.parquet" in done.stderr
+
+
 def test_a_missing_index_fails_at_once(tmp_path):
     done = product.run("mcp", tmp_path / "nothing", check=False)
     assert (done.returncode, done.stdout) == (1, "") and "nothing" in done.stderr

@@ -12,6 +12,8 @@ def files(tmp_path_factory, identity):
     folder = tmp_path_factory.mktemp("files")
     for name, text in {"tokens": "a\n", "empty": "# none\n", "short": "secret\n", "key": "k" * 32}.items():
         (folder / name).write_text(text)
+    for name, text in {"pasted": "k" * 32 + "\xa0\n", "coloured": "a \x1b[0m\n", "mac": "a\ra\r"}.items():
+        (folder / name).write_bytes(text.encode())
     (folder / "utf16").write_text("token\n", encoding="utf-16")
     return {"DIR": str(folder), "CERT": str(identity.cert)}
 
@@ -36,6 +38,11 @@ def refusal(files, *args, env=None):
         ("--tokens DIR/absent", 1, "--tokens names: No such file"),
         ("--tokens DIR/empty", 1, "is empty"),
         ("--tokens DIR/utf16", 1, "UTF-8"),
+        ("--tokens DIR/pasted", 1, "line 1: character 33"),
+        ("--signing-key DIR/pasted", 1, "line 1: character 33"),
+        ("--tokens DIR/coloured", 1, "plain UTF-8"),
+        ("--tokens DIR/mac", 1, "lines 1 and 2"),
+        ("--listen http://localhost:7480", 2, "HOST:PORT"),
         ("--signing-key DIR/short", 1, "line 1"),
         ("--tls-cert CERT", 2, "--tls-key"),
         ("--tls-cert CERT --tls-key DIR/key", 1, "PEM key"),

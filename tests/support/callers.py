@@ -148,7 +148,7 @@ def spell(value: Any, column: Any) -> Any:
         case "date_value":
             return str(np.datetime64(inner, "D"))
         case "time_value":
-            return spell_time(*divmod(inner, 10**9), column.type).partition("T")[2]
+            return spell_time(inner // 10**9, inner % 10**9, column.type).partition("T")[2]
         case "list_value":
             return [spell(item, column.fields[0]) for item in inner.values]
         case "struct_value":
@@ -166,7 +166,8 @@ def spell_row(row: Any, columns: Any) -> dict[str, Any]:
 
 
 def from_messages(messages: Iterable[Any]) -> Answer:
-    answer, columns = Answer([]), []
+    answer = Answer([])
+    columns: list[Any] = []
     for part in messages:
         columns = part.columns or columns
         answer.rows += [spell_row(row, columns) for row in (part.rows if hasattr(part, "rows") else part.groups)]

@@ -92,10 +92,7 @@ static void send_results(lp_call *call) {
     for (size_t i = 0; i < asked->count; i++) {
         const lp_answer *answer = lp_job_answer(call->job, i);
         lp_grpc_encode_result(rpc->out, asked->requests[i].kind, answer);
-        if (answer->error) {
-            failed++;
-            lp_call_note_error(call, answer->error);
-        }
+        failed += answer->error != NULL;
     }
     lp_grpc_encode_failed_count(rpc->out, failed);
     finish_with_message(rpc, start);

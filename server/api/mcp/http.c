@@ -11,10 +11,7 @@ static void run_query(lp_call *call) {
 }
 
 static void respond(lp_call *call) {
-    const lp_answer *answer = lp_job_answer(call->job, 0);
-    if (answer->error)
-        lp_call_note_error(call, answer->error);
-    if (lp_mcp_respond(call->state, answer, &call->http->out))
+    if (lp_mcp_respond(call->state, lp_job_answer(call->job, 0), &call->http->out))
         lp_call_finish(call, LP_JSON_TYPE);
     else
         run_query(call);

@@ -1,6 +1,7 @@
 #include "server/api/mcp/pipe.h"
 
 #include "common/base/memory.h"
+#include "server/api/journal.h"
 #include "server/api/mcp/protocol.h"
 
 #include <errno.h>
@@ -62,7 +63,9 @@ static void run(pending *p) {
 static void on_answer(lp_job *job, void *user) {
     pending *p = user;
     session *s = p->session;
-    if (!lp_mcp_respond(&p->turn, lp_job_answer(job, 0), &s->output)) {
+    const lp_answer *answer = lp_job_answer(job, 0);
+    lp_journal_hidden_cause(answer);
+    if (!lp_mcp_respond(&p->turn, answer, &s->output)) {
         lp_job_release(job);
         run(p);
         return;
