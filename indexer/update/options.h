@@ -2,7 +2,7 @@
 #pragma once
 
 #include "indexer/budget.h"
-#include "indexer/update/columns.h"
+#include "indexer/columns/columns.h"
 
 typedef struct {
     const char *lake;

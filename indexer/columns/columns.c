@@ -1,0 +1,91 @@
+#include "indexer/columns/columns.h"
+
+#include "common/value/key.h"
+#include "indexer/columns/choice.h"
+
+static bool is_plain(const lp_type *type) {
+    return !lp_type_is_nested(type);
+}
+
+static bool is_time(const lp_type *type) {
+    return lp_axis_of(type) != LP_AXIS_NONE || type->kind == LP_STRING || type->kind == LP_NOTHING;
+}
+
+static bool is_number(const lp_type *type) {
+    return type->kind == LP_INT || type->kind == LP_FLOAT || type->kind == LP_DECIMAL ||
+           type->kind == LP_NOTHING;
+}
+
+typedef struct {
+    const char *option;
+    const lp_chosen_list *list;
+    size_t most;
+    bool (*suits)(const lp_type *type); /* NULL takes any */
+    const char *needs;
+} rule;
+
+static bool check_rule(const lp_choice *chosen, const rule *check, lp_error *err) {
+    if (check->list->count > check->most)
+        return lp_fail(err, LP_E_BAD_REQUEST, "%s takes at most %zu column%s", check->option, check->most,
+                       check->most == 1 ? "" : "s");
+    LP_EACH (each, check->list)
+        if (check->suits && !check->suits(lp_chosen_type(chosen, each)))
+            return lp_fail(
+                err, LP_E_UNSUPPORTED, "'%s' is of type %s, and %s takes %s", lp_chosen_name(chosen, each),
+                lp_type_name(lp_chosen_type(chosen, each), chosen->arena), check->option, check->needs);
+    return true;
+}
+
+static bool check_columns(const lp_choice *chosen, lp_error *err) {
+    static const char plain[] = "a plain value; name a struct's field with a dotted path";
+    const rule rules[] = {
+        {"--key", &chosen->key, LP_MAX_KEY_COLUMNS, is_plain, plain},
+        {"--time", &chosen->time, 1, is_time, "a timestamp, a date, an integer, or text that holds one"},
+        {"--cover", &chosen->cover, LP_MAX_INDEXED_COLUMNS},
+        {"--sum", &chosen->sum, LP_MAX_INDEXED_COLUMNS, is_number, "a number"},
+        {"--secondary or --sorted", &chosen->secondary, LP_MAX_INDEXED_COLUMNS, is_plain, plain},
+    };
+    for (size_t i = 0; i < LP_COUNT(rules); i++)
+        if (!check_rule(chosen, &rules[i], err))
+            return false;
+    return true;
+}
+
+static void set_paths(const lp_choice *chosen, lp_settings *settings, lp_table *table) {
+    table->path_count = 1 + (uint32_t)chosen->secondary.count;
+    lp_access_path *paths = LP_ARENA_NEW(chosen->arena, lp_access_path, table->path_count);
+    paths[LP_PRIMARY_PATH].columns = lp_chosen_names(chosen, chosen->key.items, chosen->key.count);
+    for (uint32_t i = 1; i < table->path_count; i++) {
+        const lp_chosen *by = &chosen->secondary.items[i - 1];
+        chosen->outdated->paths[i] = !by->id;
+        paths[i] = (lp_access_path){by->id ? by->id : ++settings->last_path_id, by->sorted,
+                                    lp_chosen_names(chosen, by, 1)};
+    }
+    table->paths = paths;
+}
+
+/* The axis of text is that of its values, which the scan finds. */
+static void set_time(const lp_choice *chosen, lp_table *table) {
+    const lp_chosen *time = chosen->time.items;
+    table->time_column = time ? lp_chosen_name(chosen, time) : NULL;
+    table->axis = time ? lp_axis_of(lp_chosen_type(chosen, time)) : LP_AXIS_NONE;
+    if (table->axis == LP_AXIS_NONE && chosen->stored && !chosen->outdated->everything)
+        table->axis = chosen->stored->axis;
+}
+
+bool lp_choose_columns(const lp_table *stored, const lp_column_request *request, lp_settings *settings,
+                       lp_arena *arena, lp_table *table, lp_outdated *outdated, lp_error *err) {
+    lp_choice chosen = {stored, &table->schema, arena, outdated};
+    *outdated = (lp_outdated){0};
+    for (size_t i = 0; i < settings->renames.count; i++)
+        LP_ARENA_PUSH(arena, &chosen.renames, settings->renames.items[i]);
+    if ((stored && !lp_follow_stored(&chosen, err)) || !lp_apply_request(&chosen, request, err) ||
+        !check_columns(&chosen, err))
+        return false;
+    set_paths(&chosen, settings, table);
+    set_time(&chosen, table);
+    table->cover = lp_chosen_names(&chosen, chosen.cover.items, chosen.cover.count);
+    table->sum = lp_chosen_names(&chosen, chosen.sum.items, chosen.sum.count);
+    settings->renames = (lp_texts){chosen.renames.items, chosen.renames.count};
+    return true;
+}
