@@ -57,6 +57,8 @@ static void put_summary(lp_buf *out, const lp_update_report *report, uint64_t st
     put_left_out(out, report->findings.overlong_rows, "with a key too long to look up");
     put_left_out(out, report->findings.forgotten_rows, "with a forgotten key");
     put_version(out, report->snapshot, report->committed ? "" : " is up to date");
+    if (report->committed && report->snapshot->manifest.version == 1)
+        lp_put_text(out, "'lakepoint inspect INDEX' shows what a lookup will cost\n");
 }
 
 /* A compaction that loses its races is no failure: the winners are compacting too. */
@@ -183,9 +185,11 @@ enum {
     SUM,
     SECONDARY,
     SORTED,
+    COVER_BY,
     DROP_COVER,
     DROP_SUM,
     DROP_SECONDARY,
+    DROP_COVER_BY,
     INCLUDE,
     EXCLUDE,
     ALLOWED,
@@ -195,12 +199,19 @@ enum {
 static void set_lists(lp_update_options *update, const lp_words *lists) {
     lp_column_request *columns = &update->columns;
     lp_texts *places[LISTS] = {
-        [KEY] = &columns->key,           [COVER] = &columns->cover,
-        [SUM] = &columns->sum,           [SECONDARY] = &columns->secondary,
-        [SORTED] = &columns->sorted,     [DROP_COVER] = &columns->drop_cover,
-        [DROP_SUM] = &columns->drop_sum, [DROP_SECONDARY] = &columns->drop_secondary,
-        [INCLUDE] = &update->include,    [EXCLUDE] = &update->exclude,
+        [KEY] = &columns->key,
+        [COVER] = &columns->cover,
+        [SUM] = &columns->sum,
+        [SECONDARY] = &columns->secondary,
+        [SORTED] = &columns->sorted,
+        [DROP_COVER] = &columns->drop_cover,
+        [DROP_SUM] = &columns->drop_sum,
+        [DROP_SECONDARY] = &columns->drop_secondary,
+        [INCLUDE] = &update->include,
+        [EXCLUDE] = &update->exclude,
         [ALLOWED] = &update->allowed,
+        [COVER_BY] = &columns->cover_by,
+        [DROP_COVER_BY] = &columns->drop_cover_by,
     };
     for (size_t i = 0; i < LISTS; i++)
         *places[i] = (lp_texts){lists[i].items, lists[i].count};
@@ -222,9 +233,13 @@ static int run(const lp_command *command, int argc, char **argv) {
         {"secondary", LP_OPTION_WORDS, &lists[SECONDARY], "COL", "also index this column, for equality"},
         {"sorted", LP_OPTION_WORDS, &lists[SORTED], "COL",
          "also index this column, for ranges and prefixes too"},
+        {"cover-by", LP_OPTION_WORDS, &lists[COVER_BY], "COL",
+         "a secondary index that has the covered columns and sums too"},
         {"drop-cover", LP_OPTION_WORDS, &lists[DROP_COVER], "COL,...", "undo --cover"},
         {"drop-sum", LP_OPTION_WORDS, &lists[DROP_SUM], "COL,...", "undo --sum"},
         {"drop-secondary", LP_OPTION_WORDS, &lists[DROP_SECONDARY], "COL", "undo --secondary or --sorted"},
+        {"drop-cover-by", LP_OPTION_WORDS, &lists[DROP_COVER_BY], "COL",
+         "undo --cover-by, and keep the secondary index"},
         {"buckets", LP_OPTION_NUMBER, &given.buckets, "N", "the least number of hash buckets (default 64)"},
         {"include", LP_OPTION_WORDS, &lists[INCLUDE], "GLOB",
          "take only files that match; '' clears the list"},

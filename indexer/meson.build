@@ -56,5 +56,6 @@ sources += files(
   'upkeep/gc.c',
   'upkeep/inspect.c',
   'upkeep/merge.c',
+  'upkeep/purge.c',
   'upkeep/verify.c',
 )

@@ -7,13 +7,14 @@
 typedef struct {
     lp_path path;
     uint32_t id; /* of a secondary access path that is built already; else 0 */
-    bool sorted;
+    bool sorted, covering;
 } lp_chosen;
 
 typedef LP_VEC(lp_chosen) lp_chosen_list;
 
 typedef struct {
     const lp_table *stored; /* or NULL */
+    const lp_settings *settings;
     const lp_type *schema;
     lp_arena *arena;
     lp_outdated *outdated;

@@ -55,11 +55,15 @@ static void set_paths(const lp_choice *chosen, lp_settings *settings, lp_table *
     table->path_count = 1 + (uint32_t)chosen->secondary.count;
     lp_access_path *paths = LP_ARENA_NEW(chosen->arena, lp_access_path, table->path_count);
     paths[LP_PRIMARY_PATH].columns = lp_chosen_names(chosen, chosen->key.items, chosen->key.count);
+    memset(&settings->covering, 0, sizeof settings->covering);
     for (uint32_t i = 1; i < table->path_count; i++) {
         const lp_chosen *by = &chosen->secondary.items[i - 1];
-        chosen->outdated->paths[i] = !by->id;
-        paths[i] = (lp_access_path){by->id ? by->id : ++settings->last_path_id, by->sorted,
+        bool *outdated = &chosen->outdated->paths[i];
+        *outdated = !by->id || (by->covering && chosen->outdated->paths[LP_PRIMARY_PATH]);
+        paths[i] = (lp_access_path){*outdated ? ++settings->last_path_id : by->id, by->sorted,
                                     lp_chosen_names(chosen, by, 1)};
+        if (by->covering)
+            LP_ARENA_PUSH(chosen->arena, &settings->covering, paths[i].id);
     }
     table->paths = paths;
 }
@@ -75,7 +79,7 @@ static void set_time(const lp_choice *chosen, lp_table *table) {
 
 bool lp_choose_columns(const lp_table *stored, const lp_column_request *request, lp_settings *settings,
                        lp_arena *arena, lp_table *table, lp_outdated *outdated, lp_error *err) {
-    lp_choice chosen = {stored, &table->schema, arena, outdated};
+    lp_choice chosen = {stored, settings, &table->schema, arena, outdated};
     *outdated = (lp_outdated){0};
     for (size_t i = 0; i < settings->renames.count; i++)
         LP_ARENA_PUSH(arena, &chosen.renames, settings->renames.items[i]);

@@ -7,8 +7,8 @@
 typedef struct {
     lp_texts key;
     const char *time;
-    lp_texts cover, sum, secondary, sorted;
-    lp_texts drop_cover, drop_sum, drop_secondary;
+    lp_texts cover, sum, secondary, sorted, cover_by;
+    lp_texts drop_cover, drop_sum, drop_secondary, drop_cover_by;
 } lp_column_request;
 
 /* What is out of date for the files that are indexed already. */

@@ -98,7 +98,8 @@ bool lp_follow_stored(lp_choice *chosen, lp_error *err) {
     lp_outdated *outdated = chosen->outdated;
     for (uint32_t i = 1; i < stored->path_count; i++) {
         const lp_access_path *path = &stored->paths[i];
-        lp_chosen next = {.id = path->id, .sorted = path->sorted};
+        lp_chosen next = {
+            .id = path->id, .sorted = path->sorted, .covering = lp_settings_covers(chosen->settings, path)};
         follow_optional(chosen, path->columns.names[0], next, &chosen->secondary);
     }
     bool *primary = &outdated->paths[LP_PRIMARY_PATH];

@@ -68,7 +68,7 @@ static bool add_columns(lp_choice *chosen, const char *option, lp_texts texts, b
         if (!present)
             LP_ARENA_PUSH(chosen->arena, list, *next);
         else if (sorted && !present->sorted) /* A sorted path serves equality too. */
-            *present = *next;
+            *present = (lp_chosen){next->path, .sorted = true, .covering = present->covering};
     }
     return true;
 }
@@ -83,6 +83,19 @@ static bool drop_columns(lp_choice *chosen, const char *option, lp_texts texts, 
         if (!lp_chosen_find(&asked, each))
             list->items[kept++] = *each;
     list->count = kept;
+    return true;
+}
+
+static bool set_covering(lp_choice *chosen, const char *option, lp_texts texts, bool covering,
+                         lp_error *err) {
+    lp_chosen_list asked;
+    if (!find_columns(chosen, option, texts, &asked, err))
+        return false;
+    LP_EACH (next, &asked) {
+        lp_chosen *present = lp_chosen_find(&chosen->secondary, next);
+        if (present && present->covering != covering)
+            *present = (lp_chosen){next->path, .sorted = present->sorted, .covering = covering};
+    }
     return true;
 }
 
@@ -116,6 +129,9 @@ bool lp_apply_request(lp_choice *chosen, const lp_column_request *request, lp_er
         !add_columns(chosen, "sum", request->sum, false, &chosen->sum, err) ||
         !add_columns(chosen, "secondary", request->secondary, false, &chosen->secondary, err) ||
         !add_columns(chosen, "sorted", request->sorted, true, &chosen->secondary, err) ||
+        !add_columns(chosen, "cover-by", request->cover_by, false, &chosen->secondary, err) ||
+        !set_covering(chosen, "cover-by", request->cover_by, true, err) ||
+        !set_covering(chosen, "drop-cover-by", request->drop_cover_by, false, err) ||
         !drop_columns(chosen, "drop-cover", request->drop_cover, &chosen->cover, err) ||
         !drop_columns(chosen, "drop-sum", request->drop_sum, &chosen->sum, err) ||
         !drop_columns(chosen, "drop-secondary", request->drop_secondary, &chosen->secondary, err))
@@ -123,6 +139,9 @@ bool lp_apply_request(lp_choice *chosen, const lp_column_request *request, lp_er
     if (!request->cover.count)
         uncover_lone_time(chosen, cover.count);
     cover_time(chosen);
+    if (request->cover_by.count && !chosen->cover.count && !chosen->sum.count)
+        return lp_fail(err, LP_E_BAD_REQUEST,
+                       "--cover-by needs columns to carry; name them with --cover or --sum");
     if (!same_columns(&cover, &chosen->cover) || !same_columns(&sum, &chosen->sum))
         chosen->outdated->paths[LP_PRIMARY_PATH] = true;
     return true;

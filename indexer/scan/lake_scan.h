@@ -10,9 +10,9 @@ typedef struct {
     lp_lake_listing *listing; /* knows the deleted rows; NULL where no file has any */
     const lp_table *table;
     const lp_forgotten *forgotten;
-    const bool *paths; /* which access paths to make entries for */
-    lp_segment files;  /* retired ones are passed over */
-    bool bears_loss;   /* a file that changes or vanishes is reported as lost, and fails nothing */
+    const lp_path_use *paths; /* for each access path */
+    lp_segment files;         /* retired ones are passed over */
+    bool bears_loss;          /* a file that changes or vanishes is reported as lost, and fails nothing */
     lp_budget budget;
     const char *label; /* of the progress bar */
 } lp_lake_scan;

@@ -16,18 +16,21 @@ static bool add_inputs(lp_inputs *inputs, lp_column_names columns, lp_arena *are
     return true;
 }
 
-bool lp_inputs_for(const lp_table *table, const lp_forgotten *forgotten, const bool *wanted, lp_arena *arena,
-                   lp_inputs *out, lp_error *err) {
+bool lp_inputs_for(const lp_table *table, const lp_forgotten *forgotten, const lp_path_use *uses,
+                   lp_arena *arena, lp_inputs *out, lp_error *err) {
     *out =
-        (lp_inputs){table, forgotten, wanted, .keys = LP_ARENA_NEW(arena, lp_input_range, table->path_count)};
-    for (uint32_t path = 0; path < table->path_count; path++)
-        if ((path == LP_PRIMARY_PATH || wanted[path]) &&
+        (lp_inputs){table, forgotten, uses, .keys = LP_ARENA_NEW(arena, lp_input_range, table->path_count)};
+    bool covers = false;
+    for (uint32_t path = 0; path < table->path_count; path++) {
+        covers |= uses[path] == LP_PATH_COVERING;
+        if ((path == LP_PRIMARY_PATH || uses[path] != LP_PATH_SKIPPED) &&
             !add_inputs(out, table->paths[path].columns, arena, &out->keys[path], err))
             return false;
+    }
     lp_column_names time = {table->time_column != NULL, &table->time_column};
     return add_inputs(out, time, arena, &out->time, err) &&
-           (!wanted[LP_PRIMARY_PATH] || (add_inputs(out, table->cover, arena, &out->cover, err) &&
-                                         add_inputs(out, table->sum, arena, &out->sum, err)));
+           (!covers || (add_inputs(out, table->cover, arena, &out->cover, err) &&
+                        add_inputs(out, table->sum, arena, &out->sum, err)));
 }
 
 /* One window on its way through a cutter. */
@@ -201,7 +204,7 @@ static bool emit_entry(const cut *at, uint32_t path, lp_view key, const uint32_t
                             .hint_bits = hint.bit_count,
                             .hint = hint.bits};
     find_bounds(at, &draft);
-    if (path == LP_PRIMARY_PATH) {
+    if (window->inputs->uses[path] == LP_PATH_COVERING) {
         draft.figures = pack_columns(at, &draft, window->inputs->sum, pack_figures, &at->cutter->figures);
         draft.covered = pack_columns(at, &draft, window->inputs->cover, pack_values, &at->cutter->covered);
     }
@@ -258,7 +261,7 @@ static bool emit_key(cut *at, uint32_t path, uint32_t number, lp_error *err) {
 static bool emit_paths(cut *at, lp_error *err) {
     const lp_inputs *inputs = at->window->inputs;
     for (uint32_t path = 0; path < inputs->table->path_count; path++) {
-        if (!inputs->wanted[path])
+        if (inputs->uses[path] == LP_PATH_SKIPPED)
             continue;
         if (path != LP_PRIMARY_PATH)
             group_by(at, path);
@@ -274,7 +277,7 @@ bool lp_cut_window(lp_cutter *cutter, const lp_window *window, lp_findings *find
     at.found.live_rows = window->rows;
     lp_arena_reset(&cutter->arena);
     leave_out_deleted(&at);
-    if (window->inputs->wanted[LP_PRIMARY_PATH] || window->inputs->forgotten->count) {
+    if (window->inputs->uses[LP_PRIMARY_PATH] != LP_PATH_SKIPPED || window->inputs->forgotten->count) {
         group_by(&at, LP_PRIMARY_PATH);
         at.found.keyless_rows = cutter->grouping.keyless_rows;
         leave_out_forgotten(&at);

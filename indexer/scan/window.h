@@ -15,19 +15,26 @@ typedef struct {
     size_t first, count;
 } lp_input_range;
 
+/* What a scan makes for an access path. */
+typedef enum {
+    LP_PATH_SKIPPED,
+    LP_PATH_PLAIN,    /* entries */
+    LP_PATH_COVERING, /* entries with their figures and covered values */
+} lp_path_use;
+
 /* The table's columns that a scan reads, each once for every use. */
 typedef struct {
     const lp_table *table;
     const lp_forgotten *forgotten;
-    const bool *wanted;      /* a flag for each of the table's access paths */
+    const lp_path_use *uses; /* for each of the table's access paths */
     LP_VEC(lp_path) columns; /* the primary key first */
-    lp_input_range *keys;    /* for each access path; empty for a secondary one that is not wanted */
+    lp_input_range *keys;    /* for each access path; empty for a secondary one that is skipped */
     lp_input_range time, cover, sum;
 } lp_inputs;
 
 /* It borrows the first three arguments, and lives in the arena. */
-bool lp_inputs_for(const lp_table *table, const lp_forgotten *forgotten, const bool *wanted, lp_arena *arena,
-                   lp_inputs *out, lp_error *err);
+bool lp_inputs_for(const lp_table *table, const lp_forgotten *forgotten, const lp_path_use *uses,
+                   lp_arena *arena, lp_inputs *out, lp_error *err);
 
 /* `path` is a place among the table's. */
 typedef bool lp_draft_sink(void *context, uint32_t path, lp_view key, const lp_entry_draft *draft,
@@ -59,7 +66,6 @@ typedef struct {
     lp_arena arena;
 } lp_cutter;
 
-/* Gives the sink each entry, and adds to the findings. Only the primary key's carry figures and covered
- * values. */
+/* Gives the sink each entry, and adds to the findings. */
 bool lp_cut_window(lp_cutter *cutter, const lp_window *window, lp_findings *findings, lp_error *err);
 void lp_cutter_free(lp_cutter *cutter);

@@ -50,14 +50,13 @@ static void keep_parts(lp_segment_ref *segment, const lp_table *table, const boo
 static bool rebuild_paths(const lp_workshop *shop, const lp_plan *plan, lp_edit *edit, lp_findings *findings,
                           lp_error *err) {
     lp_lake_scan scan = scan_for(shop, &plan->order, plan->changes.listing);
-    scan.paths = plan->rebuilds;
     bool any = memchr(plan->rebuilds, true, sizeof plan->rebuilds);
     lp_findings found = LP_NO_FINDINGS;
     for (size_t i = 0; i < edit->segments.count; i++) {
         lp_segment_ref *segment = &edit->manifest.segments.items[i];
         keep_parts(segment, &plan->order.table, plan->rebuilds);
         scan.files = edit->segments.items[i].view;
-        if (any && !lp_extend_segment(shop->target, &scan, &edit->arena, segment, &found, err))
+        if (any && !lp_extend_segment(shop->target, scan, plan->rebuilds, &edit->arena, segment, &found, err))
             return false;
     }
     findings->overlong_rows += found.overlong_rows;

@@ -23,7 +23,8 @@ typedef struct {
 
 typedef struct {
     lp_target target;
-    const lp_lake_scan *scan;
+    lp_lake_scan *scan;
+    uint32_t buckets;
     unsigned threads;
     lp_sorter **sorters; /* for each access path that is wanted */
     scratch *scratches;
@@ -115,14 +116,15 @@ static bool write_part(void *context, size_t number, unsigned worker, lp_error *
                                   &job->written, err);
 }
 
-static void add_writings(builder *build, uint32_t path, uint32_t buckets, writings *jobs) {
+static void add_writings(builder *build, uint32_t path, writings *jobs) {
     const lp_access_path *access = &build->scan->table->paths[path];
     const lp_segment *files = &build->scan->files;
     const lp_sorter *sorter = build->sorters[path];
     uint32_t count = lp_fragment_part_count(access, lp_sorter_count(sorter).bytes, build->threads);
     for (uint32_t number = 0; number < count; number++)
         LP_PUSH(jobs,
-                (writing){build, sorter, {access, buckets, files->files, files->file_count, count}, number});
+                (writing){
+                    build, sorter, {access, build->buckets, files->files, files->file_count, count}, number});
 }
 
 /* The longest first. That is often a sorted path, which is all one part. */
@@ -134,16 +136,15 @@ static int compare_lengths(const void *a, const void *b) {
 
 static bool write_fragments(builder *build, lp_arena *arena, lp_segment_ref *segment, lp_error *err) {
     const lp_table *table = build->scan->table;
-    lp_settings settings;
     writings jobs = {0};
     uint64_t entries = 0;
-    bool ok = lp_settings_load(table, arena, &settings, err);
+    bool ok = true;
     for (uint32_t path = 0; ok && path < table->path_count; path++) {
         if (!build->sorters[path])
             continue;
         ok = lp_sorter_finish(build->sorters[path], err);
         entries += lp_sorter_count(build->sorters[path]).records;
-        add_writings(build, path, settings.buckets, &jobs);
+        add_writings(build, path, &jobs);
     }
     lp_sort(jobs.items, jobs.count, sizeof *jobs.items, compare_lengths);
     lp_progress_start(&build->bar, "writing", entries);
@@ -155,19 +156,32 @@ static bool write_fragments(builder *build, lp_arena *arena, lp_segment_ref *seg
     return ok;
 }
 
-static void start_builder(builder *build) {
-    const lp_lake_scan *scan = build->scan;
-    uint32_t path_count = scan->table->path_count, wanted = 0;
-    for (uint32_t path = 0; path < path_count; path++)
-        wanted += scan->paths[path];
+/* `paths` flags those to build, or is NULL for all. Nothing is left to free after a failure. */
+static bool start_builder(builder *build, const bool *paths, lp_arena *arena, lp_error *err) {
+    lp_lake_scan *scan = build->scan;
+    const lp_table *table = scan->table;
+    lp_settings settings;
+    if (!lp_settings_load(table, arena, &settings, err))
+        return false;
+    lp_path_use *uses = LP_ARENA_NEW(arena, lp_path_use, table->path_count);
+    uint32_t wanted = 0;
+    for (uint32_t path = 0; path < table->path_count; path++)
+        if (!paths || paths[path]) {
+            uses[path] =
+                lp_settings_covers(&settings, &table->paths[path]) ? LP_PATH_COVERING : LP_PATH_PLAIN;
+            wanted++;
+        }
+    scan->paths = uses;
+    build->buckets = settings.buckets;
     build->threads = lp_lake_scan_workers(scan);
     build->scratches = LP_NEW_ARRAY(scratch, build->threads);
-    build->sorters = LP_NEW_ARRAY(lp_sorter *, path_count);
+    build->sorters = LP_NEW_ARRAY(lp_sorter *, table->path_count);
     uint64_t memory =
         LP_MIN(lp_budget_share(&scan->budget, SORT_MEMORY_SHARE), scan->budget.memory - UNSORTED_BYTES);
-    for (uint32_t path = 0; path < path_count; path++)
-        if (scan->paths[path])
+    for (uint32_t path = 0; path < table->path_count; path++)
+        if (uses[path] != LP_PATH_SKIPPED)
             build->sorters[path] = lp_sorter_new(memory / wanted, build->threads);
+    return true;
 }
 
 static void free_builder(builder *build) {
@@ -179,11 +193,12 @@ static void free_builder(builder *build) {
     free(build->scratches);
 }
 
-bool lp_extend_segment(lp_target target, const lp_lake_scan *scan, lp_arena *arena, lp_segment_ref *segment,
-                       lp_findings *findings, lp_error *err) {
-    builder build = {.target = target, .scan = scan};
-    start_builder(&build);
-    bool ok = lp_scan_lake(scan, (lp_scan_sinks){sort_entry, check_map, &build}, findings, err) &&
+bool lp_extend_segment(lp_target target, lp_lake_scan scan, const bool *paths, lp_arena *arena,
+                       lp_segment_ref *segment, lp_findings *findings, lp_error *err) {
+    builder build = {.target = target, .scan = &scan};
+    if (!start_builder(&build, paths, arena, err))
+        return false;
+    bool ok = lp_scan_lake(&scan, (lp_scan_sinks){sort_entry, check_map, &build}, findings, err) &&
               write_fragments(&build, arena, segment, err);
     free_builder(&build);
     return ok;
@@ -204,12 +219,13 @@ static bool scan_new_files(builder *build, lp_arena *arena, lp_segment_ref *segm
 bool lp_build_segment(lp_target target, lp_lake_scan scan, lp_arena *arena, lp_segment_ref *out,
                       lp_findings *findings, lp_error *err) {
     uint32_t count = scan.files.file_count;
-    builder build = {target, &scan, .files = LP_NEW_ARRAY(lp_file, count),
-                     .marks = LP_NEW_ARRAY(lp_mark, count)};
-    scan.files.files = memcpy(build.files, scan.files.files, count * sizeof(lp_file));
-    scan.paths = memset(LP_ARENA_NEW(arena, bool, scan.table->path_count), true, scan.table->path_count);
+    builder build = {.target = target, .scan = &scan};
+    if (!start_builder(&build, NULL, arena, err))
+        return false;
+    build.files = memcpy(LP_NEW_ARRAY(lp_file, count), scan.files.files, count * sizeof(lp_file));
+    build.marks = LP_NEW_ARRAY(lp_mark, count);
+    scan.files.files = build.files;
     *out = (lp_segment_ref){0};
-    start_builder(&build);
     bool ok = scan_new_files(&build, arena, out, findings, err) && write_fragments(&build, arena, out, err) &&
               lp_put_file_list(target, build.files, count, &out->files, err) &&
               (!findings->lost_files || lp_put_marks(target, build.marks, count, &out->marks, err));

@@ -1,9 +1,9 @@
 #include "indexer/upkeep/merge.h"
 
 #include "common/base/system.h"
-#include "common/catalog/scan.h"
 #include "indexer/progress.h"
 #include "indexer/run/settings.h"
+#include "indexer/upkeep/purge.h"
 
 /* A blob of maps with this much that is live, and nothing of note that is not, is not worth copying. */
 enum { LARGE_MAPS_BYTES = 32 << 20, DEAD_SHARE = 4, PROGRESS_STEP = 1 << 14 };
@@ -144,28 +144,6 @@ static bool write_files(const lp_merge *merge, lp_arena *arena, lp_segment_ref *
 
 /* The entries */
 
-/* Packs a scanned entry without its hidden rows; nothing, if it has no others. */
-static bool repack(const lp_scanned *from, lp_buf *out, lp_error *err) {
-    const lp_entry *entry = from->entry;
-    uint64_t rows[LP_MAX_ENTRY_ROWS];
-    uint32_t shown[LP_MAX_ENTRY_ROWS], count = 0;
-    if (entry->hidden_count && lp_entry_rows(from->reader, entry, rows, err) != LP_READY)
-        return false;
-    for (uint32_t i = 0; entry->hidden_count && i < entry->count; i++)
-        if (!lp_entry_hides(entry, rows[i]))
-            shown[count++] = (uint32_t)(rows[i] - entry->first_row);
-    if (!entry->hidden_count || count == entry->count)
-        return lp_entry_repack(from->reader, entry, out, err) == LP_READY;
-    /* It is a secondary entry, since a primary one is hidden whole. Its hint was for other rows. */
-    if (count)
-        lp_entry_pack(out, &(lp_entry_draft){.base = entry->first_row,
-                                             .rows = shown,
-                                             .count = count,
-                                             .earliest = entry->earliest,
-                                             .latest = entry->latest});
-    return true;
-}
-
 typedef struct {
     const lp_merge *merge;
     uint32_t path;
@@ -181,7 +159,7 @@ static bool feed_part(void *context, lp_hash_range hashes, lp_part_writer *write
     for (size_t count = 1; ok && (ok = lp_scan_next(scan, &next, err)) && next.entry; count++) {
         uint32_t ordinal = job->merge->ordinals[next.segment][next.ordinal];
         packed.len = 0;
-        ok = repack(&next, &packed, err) &&
+        ok = lp_pack_purged(&job->merge->base->table, &next, &packed, err) &&
              (!packed.len || lp_part_add(writer, next.key, ordinal, lp_buf_view(&packed), err));
         if (count % PROGRESS_STEP == 0)
             lp_progress_add(job->bar, PROGRESS_STEP);

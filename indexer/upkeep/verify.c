@@ -220,15 +220,12 @@ static bool compare_segments(verifier *check, lp_lake *lake, const lp_changes *c
     }
     LP_EACH (kept, &changes->kept)
         marks[kept->segment][kept->ordinal].retired = false;
-    size_t path_count = snapshot->table.path_count;
-    lp_lake_scan scan = {lp_lake_store(lake),
-                         changes->listing,
-                         &snapshot->table,
-                         &snapshot->forgotten,
-                         memset(LP_ARENA_NEW(&check->arena, bool, path_count), true, path_count),
-                         .bears_loss = true,
-                         .budget = *check->budget,
-                         .label = "comparing"};
+    lp_path_use *paths = LP_ARENA_NEW(&check->arena, lp_path_use, snapshot->table.path_count);
+    for (uint32_t path = 0; path < snapshot->table.path_count; path++)
+        paths[path] = LP_PATH_PLAIN;
+    lp_lake_scan scan = {
+        lp_lake_store(lake), changes->listing,         &snapshot->table,    &snapshot->forgotten, paths,
+        .bears_loss = true,  .budget = *check->budget, .label = "comparing"};
     for (uint32_t place = 0; place < snapshot->segment_count; place++) {
         scan.files = snapshot->segments[place];
         scan.files.marks = marks[place];

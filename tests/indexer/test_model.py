@@ -10,6 +10,8 @@ from support import product
 from support.indexed import put
 
 KEYS, TAGS = range(6), ["a", "ab", "b"]
+FLAGS = [(), (), ("--no-compact",), ("--cover", "n"), ("--drop-cover", "n,t"), ("--sum", "n")]
+FLAGS += [("--cover", "n", "--cover-by", "s"), ("--sum", "n", "--cover-by", "s"), ("--drop-cover-by", "s")]
 
 
 class Model:
@@ -44,7 +46,7 @@ class Model:
                 self.write(self.rng.choice(files))
             else:
                 self.rng.choice(files).unlink()
-        flags = self.rng.choice([(), (), ("--no-compact",), ("--cover", "n"), ("--drop-cover", "n,t"), ("--sum", "n")])
+        flags = self.rng.choice(FLAGS)
         if self.rng.random() < 0.2 and (plan := self.table.json("index", "--allow-mass-removal", "--plan", 2))["run"]:
             for part in range(plan["parts"]):
                 self.table.run("index", "--run", plan["run"], "--part", part)
@@ -85,8 +87,9 @@ class Model:
         want = self.scan("k", key)
         assert [row["n"] for row in server.rows(key=key, columns="n", limit=7)] == want
         assert [row["n"] for row in server.rows(by="s", key=tag, order="desc")] == self.scan("s", tag)[::-1]
-        totals = server.get("/aggregate", key=key, metrics="count,sum(n)")["groups"]
-        assert totals == [{"count": len(want), "sum(n)": sum(want) if want else None}]
+        for query, numbers in [({"key": key}, want), ({"by": "s", "key": tag}, self.scan("s", tag))]:
+            totals = server.get("/aggregate", **query, metrics="count,sum(n)")["groups"]
+            assert totals == [{"count": len(numbers), "sum(n)": sum(numbers) if numbers else None}]
         self.walks.append({"key": key, "cursor": None, "stayed": set(want), "seen": set()})
         self.walks = [walk for walk in self.walks if self.page(server, walk)]
 

@@ -94,6 +94,32 @@ def test_covers_and_sums_come_and_go(table):
     assert ask("aggregate", "--metrics", "sum(x)") == ([[11]], False)
 
 
+@pytest.mark.parametrize("split", [False, True])
+def test_a_secondary_carries_the_covers_and_sums_only_when_asked(table, split):
+    table.put("a", k=[1, 2], t=[2, 1], s=["ab", "ab"], x=[5, 6], y=[7, 8])
+    assert "--cover or --sum" in table.fails("index", *KEYED, "--cover-by", "s", status=2)
+
+    def from_the_index_alone(*flags):
+        table.commit("index", table.prepare("index", *flags)) if split else table.run("index", *flags)
+        assert "up to date" in table.run("index", *flags)
+        found = []
+        for command, flag, asked, want in [
+            ("lookup", "--columns", "x", [6, 5]),
+            ("lookup", "--columns", "y", [8, 7]),
+            ("aggregate", "--metrics", "sum(y)", [15]),
+        ]:
+            answer = table.json(command, "ab", "--by", "s", flag, asked, "--format", "json")
+            assert [row[asked] for row in answer.get("rows") or answer["groups"]] == want
+            found += [asked] * (answer["stats"]["reads"] == 0)
+        return found
+
+    assert from_the_index_alone(*KEYED, "--secondary", "s", "--cover", "x", "--sum", "y") == []
+    assert from_the_index_alone("--cover-by", "s") == from_the_index_alone("--sorted", "s") == ["x", "sum(y)"]
+    assert [path["covering"] for path in table.inspect()["paths"]] == [True, True]
+    assert from_the_index_alone("--drop-cover", "x", "--cover", "y", "--drop-sum", "y") == ["y", "sum(y)"]
+    assert from_the_index_alone("--drop-cover-by", "s") == []
+
+
 def test_a_column_goes_with_its_files_unless_it_is_indexed(table):
     table.put("a", k=[1], t=[1], old=[1], s=["x"])
     table.put("b", k=[1, 1], t=[2, 3])
