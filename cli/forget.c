@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     LP_VEC(lp_view) texts;
-    size_t key_count;
+    LP_VEC(size_t) lines; /* of each key; 0 for one from the arguments */
     lp_arena arena;
 } key_list;
 
@@ -23,12 +23,10 @@ typedef struct {
 static bool add_line(key_list *keys, lp_view line, size_t number, lp_error *err) {
     if (number == 1)
         lp_take_prefix(&line, "\xef\xbb\xbf");
-    while (line.len && (line.data[line.len - 1] == '\n' || line.data[line.len - 1] == '\r'))
-        line.len--;
-    if (!line.len)
-        return true;
     if (memchr(line.data, 0, line.len))
         return lp_fail(err, LP_E_BAD_REQUEST, "line %zu is not UTF-8 text; save the file as that", number);
+    if (!lp_view_trim(line).len)
+        return true;
     size_t before = keys->texts.count;
     lp_view rest = lp_arena_copy(&keys->arena, line), part;
     while (lp_view_split(&rest, '\t', &part)) {
@@ -41,9 +39,23 @@ static bool add_line(key_list *keys, lp_view line, size_t number, lp_error *err)
                 number);
         LP_PUSH(&keys->texts, part);
     }
-    return (keys->texts.count - before) * keys->key_count++ == before ||
+    LP_PUSH(&keys->lines, number);
+    return (keys->texts.count - before) * (keys->lines.count - 1) == before ||
            lp_fail(err, LP_E_BAD_REQUEST, "line %zu has another number of tabs than the lines before",
                    number);
+}
+
+/* `text` runs up to a line feed. Within it a carriage return ends a line too, as some spreadsheets have it.
+ */
+static bool add_lines(key_list *keys, lp_view text, size_t *number, lp_error *err) {
+    if (text.len && text.data[text.len - 1] == '\n')
+        text.len--;
+    if (text.len && text.data[text.len - 1] == '\r')
+        text.len--;
+    for (lp_view line; lp_view_split(&text, '\r', &line);)
+        if (!add_line(keys, line, ++*number, err))
+            return false;
+    return true;
 }
 
 static bool read_keys(const char *path, key_list *keys, lp_error *err) {
@@ -54,24 +66,12 @@ static bool read_keys(const char *path, key_list *keys, lp_error *err) {
     size_t capacity = 0, number = 0;
     bool ok = true;
     for (ssize_t len; ok && (len = getline(&line, &capacity, file)) >= 0;)
-        ok = add_line(keys, (lp_view){(const uint8_t *)line, (size_t)len}, ++number, err) ||
+        ok = add_lines(keys, (lp_view){(const uint8_t *)line, (size_t)len}, &number, err) ||
              lp_fail_in(err, "%s", path);
     ok = ok && (!ferror(file) || lp_fail(err, LP_E_STORE, "cannot read %s: %s", path, strerror(errno)));
     free(line);
     fclose(file);
-    return ok && (keys->key_count || lp_fail(err, LP_E_BAD_REQUEST, "%s holds no keys", path));
-}
-
-static bool forget_typed(lp_index *index, const arguments *given, lp_forget_report *report, lp_error *err) {
-    key_list keys = {.key_count = *given->key != NULL};
-    for (char **part = given->key; *part; part++)
-        LP_PUSH(&keys.texts, lp_view_of(*part));
-    bool ok =
-        (keys.key_count || read_keys(given->keys_file, &keys, err)) &&
-        lp_forget(index, keys.texts.items, keys.texts.count / keys.key_count, keys.key_count, report, err);
-    free(keys.texts.items);
-    lp_arena_free(&keys.arena);
-    return ok;
+    return ok && (keys->lines.count || lp_fail(err, LP_E_BAD_REQUEST, "%s holds no keys", path));
 }
 
 static bool export(lp_index *index, const char *list, lp_buf *out, lp_error *err) {
@@ -86,7 +86,19 @@ static bool export(lp_index *index, const char *list, lp_buf *out, lp_error *err
     return ok;
 }
 
-static void put_report(lp_buf *out, const lp_forget_report *report) {
+static void put_absent(lp_buf *out, const lp_forget_report *report, size_t line) {
+    if (!line)
+        lp_put_text(out, "No row has such a key now");
+    else if (report->absent_keys == 1)
+        lp_put_format(out, "No row has the key of line %zu now", line);
+    else
+        lp_put_format(out, "No row has %s of those keys now, the first on line %zu",
+                      lp_count_text(report->absent_keys).text, line);
+    lp_put_text(out, ": check the spelling. Any that arrives will be left out.\n");
+}
+
+/* `lines` are the keys', or NULL for a list. */
+static void put_report(lp_buf *out, const lp_forget_report *report, const size_t *lines) {
     lp_put_format(out, "version %ju: ", (uintmax_t)report->version);
     if (report->new_keys) {
         lp_put_text(out, "forgot ");
@@ -97,29 +109,45 @@ static void put_report(lp_buf *out, const lp_forget_report *report) {
         lp_put_text(out, "forgotten already");
     }
     lp_put_format(out, "; the index has forgotten %s in all\n", lp_count_text(report->all_keys).text);
-    if (report->absent_keys) {
-        if (report->absent_keys == report->new_keys)
-            lp_put_text(out, "No row has such a key now");
-        else
-            lp_put_format(out, "No row has %s of those keys now", lp_count_text(report->absent_keys).text);
-        lp_put_text(out, ": check the spelling. Any that arrives will be left out.\n");
-    }
+    if (lines && report->absent_keys)
+        put_absent(out, report, lines[report->first_absent]);
     lp_put_text(out,
                 "Servers stop serving the rows within their --refresh. The next 'lakepoint index' or\n"
                 "'compact' drops the key's values from the index, and 'gc' then deletes the old copies.\n"
                 "The lake still holds the rows: lakepoint never changes it. Delete them there too.\n");
 }
 
+static bool forget_typed(lp_index *index, const arguments *given, lp_buf *out, lp_error *err) {
+    key_list keys = {0};
+    for (char **part = given->key; *part; part++)
+        LP_PUSH(&keys.texts, lp_view_of(*part));
+    if (keys.texts.count)
+        LP_PUSH(&keys.lines, 0);
+    lp_forget_report report;
+    bool ok = (keys.lines.count || read_keys(given->keys_file, &keys, err)) &&
+              lp_forget(index, keys.texts.items, keys.texts.count / keys.lines.count, keys.lines.count,
+                        &report, err);
+    if (ok)
+        put_report(out, &report, keys.lines.items);
+    free(keys.texts.items);
+    free(keys.lines.items);
+    lp_arena_free(&keys.arena);
+    return ok;
+}
+
+static bool import(lp_index *index, const char *list, lp_buf *out, lp_error *err) {
+    lp_forget_report report;
+    bool ok = lp_forget_listed(index, list, &report, err);
+    if (ok)
+        put_report(out, &report, NULL);
+    return ok;
+}
+
 static bool forget(lp_index *index, void *context, lp_buf *out, lp_error *err) {
     const arguments *given = context;
-    if (given->export)
-        return export(index, given->export, out, err);
-    lp_forget_report report;
-    if (given->import ? !lp_forget_listed(index, given->import, &report, err)
-                      : !forget_typed(index, given, &report, err))
-        return false;
-    put_report(out, &report);
-    return true;
+    return given->export   ? export(index, given->export, out, err)
+           : given->import ? import(index, given->import, out, err)
+                           : forget_typed(index, given, out, err);
 }
 
 static int run(const lp_command *command, int argc, char **argv) {

@@ -67,6 +67,14 @@ static bool check_shape(const request *asked, const lp_table *table, lp_error *e
     return false;
 }
 
+static void note_absent(const request *asked, const bool *absent) {
+    lp_forget_report *report = asked->report;
+    report->absent_keys = 0;
+    for (size_t i = 0; i < asked->key_count; i++)
+        if (absent[i] && !report->absent_keys++)
+            report->first_absent = i;
+}
+
 static bool forget_typed(void *context, lp_edit *edit, lp_error *err) {
     const request *asked = context;
     const lp_table *table = &edit->base->table;
@@ -77,8 +85,11 @@ static bool forget_typed(void *context, lp_edit *edit, lp_error *err) {
         if (!encode_key(table, asked->texts + i * asked->texts_a_key, &edit->arena, &keys[i], err))
             return asked->key_count > 1 && lp_fail_in(err, "key %zu", i + 1);
     lp_forgotten set = lp_forgotten_with(&edit->base->forgotten, keys, asked->key_count, &edit->arena);
-    return lp_hide_keys(edit, keys, asked->key_count, &asked->report->absent_keys, err) &&
-           set_forgotten(asked, edit, &set, err);
+    bool *absent = LP_ARENA_NEW(&edit->arena, bool, asked->key_count);
+    if (!lp_hide_keys(edit, keys, asked->key_count, absent, err))
+        return false;
+    note_absent(asked, absent);
+    return set_forgotten(asked, edit, &set, err);
 }
 
 /* Of two sets with one salt. */
@@ -120,6 +131,7 @@ static bool forget_listed(void *context, lp_edit *edit, lp_error *err) {
 
 static bool publish(lp_index *index, lp_change *change, request *asked, lp_error *err) {
     lp_target target = {index};
+    *asked->report = (lp_forget_report){0};
     const lp_snapshot *base, *published = NULL;
     if (lp_begin_run(&target, NULL, false, &base, err) &&
         (published = lp_publish(target, base, change, asked, err)))

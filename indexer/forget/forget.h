@@ -8,6 +8,7 @@ typedef struct {
     uint64_t version;
     uint64_t new_keys, all_keys, hidden_rows;
     uint64_t absent_keys; /* new ones that no row has; not counted for a list */
+    size_t first_absent;  /* its place among the keys */
 } lp_forget_report;
 
 /* `texts` are as a user types keys: for each key, one for each key column. */

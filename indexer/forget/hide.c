@@ -2,6 +2,7 @@
 
 #include "common/catalog/fetch.h"
 #include "common/catalog/scan.h"
+#include "indexer/sort/radix.h"
 
 /* Keys are looked up a batch at a time, with all of a batch's reads side by side. The first batch makes this
  * many probes, and they double while a batch reads little. */
@@ -35,7 +36,8 @@ bool lp_hide_forgotten(lp_edit *edit, const lp_snapshot *holder, const bool *seg
 
 typedef struct {
     lp_edit *edit;
-    uint64_t absent;
+    const lp_view *keys;
+    bool *absent;
     lp_arena arena;
     lp_reader reader;
     uv_loop_t loop;
@@ -52,14 +54,15 @@ static lp_readiness hide_found(finder *find, const lp_entry *entry, lp_error *er
     }
 }
 
-static lp_readiness hide_key(finder *find, lp_view key, lp_error *err) {
+static lp_readiness hide_key(finder *find, size_t number, lp_error *err) {
     const lp_snapshot *base = find->edit->base;
+    lp_view key = find->keys[number];
     lp_entries entries;
     lp_arena_reset(&find->arena);
     lp_readiness worst = lp_snapshot_find(base, &find->reader, LP_PRIMARY_PATH, key, &entries, err);
     if (worst != LP_READY)
         return worst;
-    find->absent += !entries.count && !lp_forgotten_has(&base->forgotten, key);
+    find->absent[number] = !entries.count && !lp_forgotten_has(&base->forgotten, key);
     for (size_t i = 0; i < entries.count && worst != LP_FAILED; i++) {
         lp_readiness got = hide_found(find, &entries.items[i], err);
         worst = LP_MAX(worst, got);
@@ -67,19 +70,16 @@ static lp_readiness hide_key(finder *find, lp_view key, lp_error *err) {
     return worst;
 }
 
-/* Changes nothing unless every key is ready. */
-static lp_readiness try_batch(finder *find, const lp_view *keys, size_t count, lp_error *err) {
+/* Hides nothing unless every key is ready. */
+static lp_readiness try_batch(finder *find, const lp_ranked *keys, size_t count, lp_error *err) {
     size_t hidden = find->edit->hidden.count;
-    uint64_t absent = find->absent;
     lp_readiness worst = LP_READY;
     for (size_t i = 0; i < count && worst != LP_FAILED; i++) {
-        lp_readiness got = hide_key(find, keys[i], err);
+        lp_readiness got = hide_key(find, keys[i].number, err);
         worst = LP_MAX(worst, got);
     }
-    if (worst != LP_READY) {
+    if (worst != LP_READY)
         find->edit->hidden.count = hidden;
-        find->absent = absent;
-    }
     return worst;
 }
 
@@ -97,7 +97,7 @@ static bool fetch_wanted(finder *find, lp_error *err) {
     return err->code == LP_OK;
 }
 
-static bool hide_in_batches(finder *find, const lp_view *keys, size_t count, lp_error *err) {
+static bool hide_in_batches(finder *find, const lp_ranked *keys, size_t count, lp_error *err) {
     size_t most = FIRST_PROBES / (find->edit->base->segment_count + 1) + 1;
     for (size_t done = 0; done < count;) {
         size_t batch = LP_MIN(most, count - done);
@@ -112,28 +112,27 @@ static bool hide_in_batches(finder *find, const lp_view *keys, size_t count, lp_
     return true;
 }
 
-static int compare_hashes(const void *a, const void *b) {
-    const lp_view *x = a, *y = b;
-    int order = LP_COMPARE(lp_key_hash(*x), lp_key_hash(*y));
-    return order ? order : lp_view_compare(*x, *y);
-}
-
-/* In the index's order, a batch's keys share pages. Returns how many differ. */
-static size_t sort_distinct(lp_view *keys, size_t count) {
-    lp_sort(keys, count, sizeof *keys, compare_hashes);
-    size_t kept = 0;
+/* The distinct keys' numbers in the index's order, in which a batch's keys share pages. */
+static lp_ranked *order_distinct(const lp_view *keys, size_t count, size_t *distinct) {
+    lp_ranked *order = LP_NEW_ARRAY(lp_ranked, 2 * count + 1);
+    lp_intern seen = {0};
+    *distinct = 0;
     for (size_t i = 0; i < count; i++)
-        if (!kept || !lp_view_equal(keys[i], keys[kept - 1]))
-            keys[kept++] = keys[i];
-    return kept;
+        if (lp_intern_add(&seen, keys[i]) == *distinct)
+            order[(*distinct)++] = (lp_ranked){.rank = lp_key_hash(keys[i]), .number = i};
+    lp_intern_free(&seen);
+    lp_radix_sort(order, order + count, *distinct);
+    return order;
 }
 
-bool lp_hide_keys(lp_edit *edit, lp_view *keys, size_t count, uint64_t *absent, lp_error *err) {
-    finder find = {edit, .reader.arena = &find.arena};
+bool lp_hide_keys(lp_edit *edit, const lp_view *keys, size_t count, bool *absent, lp_error *err) {
+    finder find = {edit, keys, absent, .reader.arena = &find.arena};
     uv_loop_init(&find.loop);
     find.io = lp_io_open(&find.loop);
-    bool ok = hide_in_batches(&find, keys, sort_distinct(keys, count), err);
-    *absent = find.absent;
+    size_t distinct;
+    lp_ranked *order = order_distinct(keys, count, &distinct);
+    bool ok = hide_in_batches(&find, order, distinct, err);
+    free(order);
     lp_io_close(find.io);
     uv_run(&find.loop, UV_RUN_DEFAULT);
     uv_loop_close(&find.loop);

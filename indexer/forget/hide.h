@@ -3,9 +3,9 @@
 
 #include "indexer/run/edit.h"
 
-/* Looks the keys up in the edit's base, and reorders them. `*absent` counts the distinct ones that are not
- * forgotten yet and have no rows. */
-bool lp_hide_keys(lp_edit *edit, lp_view *keys, size_t count, uint64_t *absent, lp_error *err);
+/* Looks the keys up in the edit's base. It sets the flag in `absent` of each one that has no rows and is not
+ * forgotten yet; of equal keys, only the first's. */
+bool lp_hide_keys(lp_edit *edit, const lp_view *keys, size_t count, bool *absent, lp_error *err);
 
 /* Hides the rows of the set's keys in some segments of `holder`, all if `segments` is NULL. The edit has
  * those segments too. It reads their whole primary fragments. */

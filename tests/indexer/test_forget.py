@@ -54,6 +54,22 @@ def test_a_key_leaves_every_access_path_and_then_the_index(table):
     table.run("verify", "--deep")
 
 
+@pytest.mark.parametrize("others", [1, 2, 300])
+def test_a_covering_secondary_loses_a_forgotten_keys_values(table, others):
+    keys = ["erase-me", *["stays"] * others, "erase-me"]
+    table.put("a", k=keys, t=range(len(keys)), s=["x"] * len(keys), note=[f"note of {key}" for key in keys])
+    table.run("index", "--key", "k", "--time", "t", "--cover", "note", "--sum", "t", "--cover-by", "s")
+    for command in [("forget", "erase-me"), ("compact",), ("gc", "--grace", 0)]:
+        table.run(*command)
+        page = table.json("lookup", "x", "--by", "s", "--columns", "t,note", "--format", "json")
+        assert page["rows"] == [{"t": t, "note": "note of stays"} for t in range(1, others + 1)]
+        assert page["stats"]["reads"] == 0 or others == 1
+        totals = table.json("aggregate", "x", "--by", "s", "--metrics", "sum(t),max(t)", "--format", "json")
+        assert list(totals["groups"][0].values()) == [sum(range(others + 1)), others]
+    assert not any(b"erase-me" in data for data in table.objects().values())
+    table.run("verify", "--deep")
+
+
 def test_other_keys_keep_their_stored_sums(table):
     put(table, "a", 0)
     table.run("index", "--key", "k", "--sum", "n")
@@ -108,8 +124,9 @@ def test_keys_as_people_give_them(table, tmp_path):
     keys.write_bytes("x\t8\r\n\r\ny\t7\r\nx\t8".encode("utf-8-sig"))
     assert "forgot 2 keys and hid 2 rows" in table.run("forget", "--keys", keys)
     assert table.column("n", 0, "--by", "s") == [3]
-    keys.write_text("x\t7\ny\t8\nY\t8\n")
-    assert "No row has 1 of those keys" in table.run("forget", "--keys", keys)
+    keys.write_bytes(b"x\t7\r  \ry\t8\rY\t8\rZ\t8\rY\t8\r")
+    printed = table.run("forget", "--keys", keys)
+    assert "forgot 3 keys and hid 1 row" in printed and "2 of those keys now, the first on line 4" in printed
 
 
 def test_many_keys_are_found_in_many_segments_with_few_reads(remote, proxied, proxy):
