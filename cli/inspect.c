@@ -31,6 +31,17 @@ static void put_names(lp_buf *out, const char *label, lp_column_names names) {
     lp_buf_free(&text);
 }
 
+/* As in JSON, without the quotes. */
+static void put_time(lp_buf *out, lp_time time, lp_axis axis) {
+    lp_buf json = {0};
+    lp_put_time_json(&json, time, axis);
+    lp_view text = lp_buf_view(&json);
+    if (lp_take_prefix(&text, "\""))
+        text.len--;
+    lp_put_view(out, text);
+    lp_buf_free(&json);
+}
+
 static void put_table(lp_buf *out, const lp_snapshot *snapshot) {
     const lp_table *table = &snapshot->table;
     const lp_totals *totals = &snapshot->totals;
@@ -49,9 +60,9 @@ static void put_table(lp_buf *out, const lp_snapshot *snapshot) {
     put_names(out, "time", (lp_column_names){table->time_column != NULL, &table->time_column});
     if (totals->latest != LP_TIME_NULL) {
         lp_put_text(out, ", from ");
-        lp_put_time_json(out, totals->earliest, table->axis);
+        put_time(out, totals->earliest, table->axis);
         lp_put_text(out, " to ");
-        lp_put_time_json(out, totals->latest, table->axis);
+        put_time(out, totals->latest, table->axis);
     }
     put_names(out, "cover", table->cover);
     put_names(out, "sum", table->sum);
@@ -63,6 +74,8 @@ static void put_sizes(lp_buf *out, const lp_inspection *seen) {
         put_names(out, kind_of_path(&snapshot->table, path), snapshot->table.paths[path].columns);
         lp_put_format(out, ": %s, entries: %s", lp_size_text(seen->paths[path].bytes).text,
                       lp_count_text(seen->paths[path].entries).text);
+        if (path != LP_PRIMARY_PATH && seen->paths[path].covering)
+            lp_put_text(out, ", with the covered columns and sums");
     }
     put_label(out, "index");
     lp_put_format(out, "%s, %.1f%% of the lake; file maps take %s",
@@ -176,7 +189,8 @@ static void put_json_sizes(lp_buf *out, const lp_inspection *seen) {
         lp_column_names columns = snapshot->table.paths[path].columns;
         lp_put_format(out, "%s{\"kind\":\"%s\",", path ? "," : "", kind_of_path(&snapshot->table, path));
         put_json_texts(out, "columns", columns.names, columns.count);
-        lp_put_format(out, ",\"entries\":%ju,\"bytes\":%ju}", (uintmax_t)seen->paths[path].entries,
+        lp_put_format(out, ",\"covering\":%s,\"entries\":%ju,\"bytes\":%ju}",
+                      seen->paths[path].covering ? "true" : "false", (uintmax_t)seen->paths[path].entries,
                       (uintmax_t)seen->paths[path].bytes);
     }
     lp_put_text(out, "],\"segments\":[");

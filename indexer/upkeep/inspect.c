@@ -5,12 +5,19 @@
 #include "common/engine/engine.h"
 #include "common/value/spell.h"
 #include "indexer/forget/list.h"
+#include "indexer/run/settings.h"
 
 /* Keys come in order of their hashes, so the first few are a fair sample. */
 enum { SAMPLE_KEYS = 31 };
 
 /* Past these, a lookup's cost is worth a word. */
-enum { MANY_SEGMENTS = 8, MANY_READS_A_FILE = 3, MANY_BYTES_A_FILE = 256 << 10, MANY_FILES = 100 };
+enum {
+    MANY_SEGMENTS = 8,
+    MANY_READS_A_FILE = 3,
+    MANY_BYTES_A_FILE = 256 << 10,
+    MANY_FILES = 100,
+    MANY_COLUMNS = 20
+};
 
 static void measure_segment(lp_inspection *out, uint32_t place) {
     const lp_table *table = &out->snapshot->table;
@@ -31,11 +38,17 @@ static void measure_segment(lp_inspection *out, uint32_t place) {
     }
 }
 
-static void measure_blobs(lp_inspection *out) {
+static bool measure_blobs(lp_inspection *out, lp_error *err) {
     const lp_snapshot *snapshot = out->snapshot;
-    out->paths = LP_ARENA_NEW(&out->arena, lp_path_size, snapshot->table.path_count);
+    out->paths = LP_ARENA_NEW(&out->arena, lp_path_summary, snapshot->table.path_count);
+    lp_settings settings;
+    if (!lp_settings_load(&snapshot->table, &out->arena, &settings, err))
+        return false;
+    for (uint32_t path = 0; path < snapshot->table.path_count; path++)
+        out->paths[path].covering = lp_settings_covers(&settings, &snapshot->table.paths[path]);
     for (uint32_t place = 0; place < snapshot->segment_count; place++)
         measure_segment(out, place);
+    return true;
 }
 
 /* Keys */
@@ -190,6 +203,8 @@ static bool find_typical_cost(lp_index *index, const census *count, lp_error *er
 static void advise(lp_inspection *out) {
     const lp_snapshot *snapshot = out->snapshot;
     const lp_lookup_cost *cost = &out->typical;
+    bool costly =
+        cost->reads > MANY_READS_A_FILE * cost->files || cost->bytes > MANY_BYTES_A_FILE * cost->files;
     const struct {
         bool applies;
         const char *text;
@@ -200,10 +215,12 @@ static void advise(lp_inspection *out) {
          "Much of the index is for files that are retired: run 'lakepoint compact', then 'lakepoint gc'."},
         {out->hidden_rows > 0,
          "Forgotten keys are hidden, but still in the index: run 'lakepoint compact', then 'lakepoint gc'."},
+        {costly && snapshot->table.schema.field_count > MANY_COLUMNS,
+         "That lookup is of every column, and each is read apart. Ask for the ones you need, with columns=."},
         {out->scattered_share > 0.5,
          "A key's rows are scattered within their files. Files sorted by the key need fewer bytes read, and "
          "a smaller index."},
-        {cost->reads > MANY_READS_A_FILE * cost->files || cost->bytes > MANY_BYTES_A_FILE * cost->files,
+        {costly,
          "A lookup reads pages and dictionaries that hold mostly other keys. 'lakepoint rewrite' lays files "
          "out for one small read each; --cover answers from the index alone."},
         {cost->files > MANY_FILES,
@@ -217,9 +234,8 @@ static void advise(lp_inspection *out) {
 
 bool lp_inspect(lp_index *index, bool all_keys, lp_inspection *out, lp_error *err) {
     *out = (lp_inspection){.snapshot = lp_index_load_newest(index, NULL, err)};
-    if (!out->snapshot)
+    if (!out->snapshot || !measure_blobs(out, err))
         return false;
-    measure_blobs(out);
     out->one_in = all_keys ? 1 : (uint32_t)(out->paths[LP_PRIMARY_PATH].entries / LP_INSPECTED_ENTRIES + 1);
     census count = {out};
     bool ok = count_keys(&count, err) && (!count.sample_count || find_typical_cost(index, &count, err));

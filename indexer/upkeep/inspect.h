@@ -15,7 +15,8 @@ typedef struct {
 
 typedef struct {
     uint64_t bytes, entries;
-} lp_path_size;
+    bool covering;
+} lp_path_summary;
 
 /* Of a lookup's first page, with every column and nothing cached. */
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 
 typedef struct {
     const lp_snapshot *snapshot;
-    lp_path_size *paths; /* as the table's */
+    lp_path_summary *paths; /* as the table's */
     uint64_t map_bytes;
     uint64_t retired_files, retired_rows, hidden_rows;
 
