@@ -45,16 +45,18 @@ static bool add_line(key_list *keys, lp_view line, size_t number, lp_error *err)
                    number);
 }
 
-/* `text` runs up to a line feed. Within it a carriage return ends a line too, as some spreadsheets have it.
- */
+/* `text` runs up to a line feed. A carriage return alone ends a line too, as some spreadsheets have it. */
 static bool add_lines(key_list *keys, lp_view text, size_t *number, lp_error *err) {
-    if (text.len && text.data[text.len - 1] == '\n')
-        text.len--;
-    if (text.len && text.data[text.len - 1] == '\r')
-        text.len--;
-    for (lp_view line; lp_view_split(&text, '\r', &line);)
+    while (text.len) {
+        lp_view line = {text.data, 0};
+        while (line.len < text.len && text.data[line.len] != '\r' && text.data[line.len] != '\n')
+            line.len++;
+        text = lp_view_from(text, line.len);
+        lp_take_prefix(&text, "\r");
+        lp_take_prefix(&text, "\n");
         if (!add_line(keys, line, ++*number, err))
             return false;
+    }
     return true;
 }
 

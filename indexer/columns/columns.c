@@ -31,7 +31,7 @@ static bool check_rule(const lp_choice *chosen, const rule *check, lp_error *err
     LP_EACH (each, check->list)
         if (check->suits && !check->suits(lp_chosen_type(chosen, each)))
             return lp_fail(
-                err, LP_E_UNSUPPORTED, "'%s' is of type %s, and %s takes %s", lp_chosen_name(chosen, each),
+                err, LP_E_BAD_REQUEST, "'%s' is of type %s, and %s takes %s", lp_chosen_name(chosen, each),
                 lp_type_name(lp_chosen_type(chosen, each), chosen->arena), check->option, check->needs);
     return true;
 }

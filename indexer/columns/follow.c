@@ -73,7 +73,7 @@ static bool follow_essential(lp_choice *chosen, lp_column_names names, const cha
         if (found == DROPPED)
             return lp_fail(
                 err, LP_E_CONFLICT,
-                "the table has dropped the %s column '%s'; index it into a new folder with another --%s",
+                "the table has dropped the %s column '%s'; choose another --%s, and index it into " LP_NEW_FOLDER,
                 role, names.names[i], role);
         *retyped |= found == RETYPED;
         LP_ARENA_PUSH(chosen->arena, list, next);

@@ -51,7 +51,7 @@ static bool choose_essential(lp_choice *chosen, const char *option, lp_texts tex
     lp_put_column_names(&names, lp_chosen_names(chosen, list->items, list->count));
     lp_error_set(
         err, LP_E_BAD_REQUEST,
-        "this index was built with %s--%s%s%s, which cannot change; leave --%s out, or index into a new folder",
+        "this index was built with %s--%s%s%s, which cannot change; leave --%s out, or index into " LP_NEW_FOLDER,
         list->count ? "" : "no ", option, list->count ? " " : "", lp_buf_text(&names), option);
     lp_buf_free(&names);
     return false;

@@ -1,10 +1,14 @@
 #include "indexer/update/attempt.h"
 
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "indexer/forget/forget.h"
 #include "indexer/scan/lake_scan.h"
 
 enum { MOST_DRAFTS = 6, HELD_NAMED = 3 };
+
+/* A file in the listing, the plan, the old version and the draft. */
+enum { LISTED_FILE_BYTES = 1280 };
 
 void lp_attempt_end(lp_attempt *run) {
     lp_snapshot_release(run->origin);
@@ -38,7 +42,7 @@ static bool check_same_lake(const lp_attempt *run, const lp_table *stored, lp_er
     if (strcmp(stored->lake, lp_lake_base(lake)) == 0 &&
         (is_iceberg || strcmp(run->settings.location, lp_lake_location(lake)) == 0))
         return true;
-    return lp_fail(err, LP_E_BAD_REQUEST, "%s is the index of %s; index %s into another folder",
+    return lp_fail(err, LP_E_BAD_REQUEST, "%s is the index of %s; index %s into " LP_NEW_FOLDER,
                    lp_store_url(lp_index_store(run->shop.target.index)), run->settings.location,
                    lp_lake_location(lake));
 }
@@ -140,6 +144,17 @@ static bool import_forgotten(const lp_attempt *run, lp_error *err) {
     return !version || lp_forget_listed(index, list, &ignored, err);
 }
 
+/* A new index of the same rows would serve the keys that this one has forgotten. */
+static bool remind_of_forgotten(const lp_attempt *run, lp_error *err) {
+    lp_error cause = *err;
+    if (run->origin && run->origin->forgotten.count && strstr(cause.message, LP_NEW_FOLDER))
+        lp_error_set(err, cause.code,
+                     "%s, and give that one this index's forgotten keys: 'lakepoint forget --export', then "
+                     "'index --forgotten'",
+                     cause.message);
+    return false;
+}
+
 bool lp_attempt_plan(lp_attempt *run, bool spread, lp_plan *plan, lp_error *err) {
     lp_target *target = &run->shop.target;
     if (!import_forgotten(run, err) || !lp_begin_run(target, run->report->snapshot, true, &run->origin, err))
@@ -151,9 +166,10 @@ bool lp_attempt_plan(lp_attempt *run, bool spread, lp_plan *plan, lp_error *err)
             lp_store_url(lp_index_store(target->index)));
     run->draft = run->origin ? lp_snapshot_retain(run->origin) : NULL;
     lp_report_version(run->report, run->origin ? lp_snapshot_retain(run->origin) : NULL);
-    return lp_attempt_open_lake(run, run->origin ? &run->origin->table : NULL, err) &&
-           find_changes(run, plan, err) && complete_plan(run, spread, plan, err) &&
-           (lp_plan_is_empty(plan) || lp_store_check_create(lp_index_store(target->index), err));
+    if (!lp_attempt_open_lake(run, run->origin ? &run->origin->table : NULL, err) ||
+        !find_changes(run, plan, err) || !complete_plan(run, spread, plan, err))
+        return remind_of_forgotten(run, err);
+    return lp_plan_is_empty(plan) || lp_store_check_create(lp_index_store(target->index), err);
 }
 
 /* Drafting */
@@ -190,9 +206,22 @@ bool lp_attempt_draft(lp_attempt *run, const lp_plan *plan, const lp_receipt *re
     return lp_settings_load(&draft->table, &run->arena, &run->settings, err);
 }
 
+/* What is left for reading and sorting, which always get half. */
+static lp_budget budget_beside_lists(const lp_attempt *run, size_t file_count) {
+    lp_budget budget = run->options->budget;
+    uint64_t lists = file_count * LISTED_FILE_BYTES, least = LP_MAX(budget.memory / 2, LP_LEAST_BUILD_MEMORY);
+    if (lists > budget.memory / 2)
+        lp_log(LP_LOG_WARN,
+               "the lists of %s files take about %s, so the run may exceed --memory; give it twice that",
+               lp_count_text(file_count).text, lp_size_text(lists).text);
+    budget.memory -= LP_MIN(lists, budget.memory - least);
+    return budget;
+}
+
 bool lp_attempt_carry_out(lp_attempt *run, lp_plan *plan, lp_error *err) {
     lp_receipt receipt;
     run->wrote = true;
+    run->shop.budget = budget_beside_lists(run, plan->changes.listing->file_count);
     return lp_carry_out(&run->shop, &plan->order, plan->changes.listing, &plan->arena, &receipt, err) &&
            lp_attempt_draft(run, plan, &receipt, 1, err);
 }

@@ -1,6 +1,7 @@
 #include "indexer/update/changes.h"
 
 #include "common/base/system.h"
+#include "indexer/columns/columns.h"
 #include "indexer/scan/lake_scan.h"
 
 /* A folder that gains files for this many times --settle on end is being streamed to, and not swapped. */
@@ -153,7 +154,7 @@ static bool check_kind(const lp_lake *lake, const lp_table *stored, const lp_lak
         return true;
     return lp_fail(
         err, LP_E_CONFLICT,
-        "%s was indexed as kind '%s' and is now a plain %s; if that is meant, index it into a new folder",
+        "%s was indexed as kind '%s' and is now a plain %s; if that is meant, index it into " LP_NEW_FOLDER,
         lp_lake_location(lake), stored->lake_kind, kind);
 }
 

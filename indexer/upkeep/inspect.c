@@ -14,7 +14,7 @@ enum { SAMPLE_KEYS = 31 };
 enum {
     MANY_SEGMENTS = 8,
     MANY_READS_A_FILE = 3,
-    MANY_BYTES_A_FILE = 256 << 10,
+    MANY_BYTES_A_FILE = 1 << 20,
     MANY_FILES = 100,
     MANY_COLUMNS = 20
 };
@@ -200,11 +200,17 @@ static bool find_typical_cost(lp_index *index, const census *count, lp_error *er
     return costs.answered;
 }
 
+/* The bytes of the key's own rows must be read under any layout. */
+static bool is_costly(const lp_lookup_cost *cost, const lp_totals *totals) {
+    uint64_t own_bytes = cost->rows * (totals->bytes / LP_MAX(totals->rows, 1));
+    return cost->reads > MANY_READS_A_FILE * cost->files ||
+           cost->bytes > 2 * own_bytes + MANY_BYTES_A_FILE * cost->files;
+}
+
 static void advise(lp_inspection *out) {
     const lp_snapshot *snapshot = out->snapshot;
     const lp_lookup_cost *cost = &out->typical;
-    bool costly =
-        cost->reads > MANY_READS_A_FILE * cost->files || cost->bytes > MANY_BYTES_A_FILE * cost->files;
+    bool costly = is_costly(cost, &snapshot->totals);
     const struct {
         bool applies;
         const char *text;

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pyarrow as pa
 import pytest
@@ -93,6 +94,17 @@ def test_the_list_is_carried_to_a_rebuilt_index(table, tmp_path, way):
         carry = ("forget", "--import") if way == "import" else ("index", *SETTINGS, "--forgotten")
         rebuilt.run(*carry, tmp_path / "list")
     assert rebuilt.column("n", "x", "--by", "s") == [0, 2] and rebuilt.column("n", "erase-me") == []
+
+
+def test_advice_to_build_anew_recalls_the_forgotten_keys(table, tmp_path):
+    put(table, "a", 0)
+    table.run("index", *SETTINGS)
+    moved = Table(shutil.copytree(table.lake, tmp_path / "moved"), table.index)
+    assert "--forgotten" not in moved.fails("index", status=2)
+    table.run("forget", "erase-me")
+    assert "--forgotten" in moved.fails("index", status=2) and "--forgotten" in table.fails(
+        "index", "--key", "n", status=2
+    )
 
 
 def test_a_list_that_would_hide_nothing_is_refused(table, tmp_path):
