@@ -1,17 +1,32 @@
 #include "cli/command.h"
+#include "common/base/pipeline.h"
+#include "common/base/system.h"
 #include "common/parquet/read/reader.h"
 #include "common/parquet/stored.h"
 #include "common/value/names.h"
 #include "common/value/spell.h"
 
-/* Rows are printed once their text is this long. */
-#define FLUSH_BYTES (128u << 10)
+/* Decoding and printing are each done by one thread at a time, so more would only wait. */
+#define MOST_THREADS 4
+
+/* Rows leave their columns this many at a time, so that a wide table's stay in the cache. */
+#define BLOCK_ROWS 8
+
+/* One batch of rows on its way out. */
+typedef struct {
+    lp_pq_batch batch;
+    lp_pq_keeper *keeper;
+    lp_value *cells; /* of a few rows, row by row */
+    lp_buf text;
+    char apart[64]; /* keeps threads off each other's cache lines */
+} parcel;
 
 typedef struct {
     const char *columns; /* comma-separated, or NULL for all */
     uint64_t limit;
+    lp_pq_reader *reader;
     lp_row_speller speller;
-    lp_buf text;
+    parcel parcels[MOST_THREADS];
     lp_arena arena;
 } printer;
 
@@ -25,9 +40,10 @@ static bool choose_columns(printer *p, const lp_type *schema, lp_pq_selection *s
         if (!lp_type_find(schema, lp_view_trim(name), "the file", &path, err))
             return false;
         lp_field field = *lp_type_at(schema, &path);
-        lp_put_path(&p->text, schema, &path);
-        field.name = lp_arena_text(&p->arena, lp_buf_view(&p->text));
-        p->text.len = 0;
+        lp_buf spelt = {0};
+        lp_put_path(&spelt, schema, &path);
+        field.name = lp_arena_text(&p->arena, lp_buf_view(&spelt));
+        lp_buf_free(&spelt);
         LP_ARENA_PUSH(&p->arena, &paths, path);
         LP_ARENA_PUSH(&p->arena, &fields, field);
     }
@@ -37,22 +53,48 @@ static bool choose_columns(printer *p, const lp_type *schema, lp_pq_selection *s
     return true;
 }
 
-static bool flush(printer *p, lp_error *err) {
-    lp_view text = lp_buf_view(&p->text);
-    p->text.len = 0;
-    return lp_command_print(text, err);
+static bool read_rows(void *context, unsigned slot, bool *found, lp_error *err) {
+    printer *p = context;
+    lp_pq_batch *batch = &p->parcels[slot].batch;
+    if (p->limit && !lp_pq_reader_next(p->reader, batch, err))
+        return false;
+    batch->rows = LP_MIN(batch->rows, p->limit);
+    p->limit -= batch->rows;
+    *found = batch->rows;
+    if (*found)
+        lp_pq_reader_keep(p->reader, p->parcels[slot].keeper, batch);
+    return true;
 }
 
-static bool print_batch(printer *p, const lp_pq_batch *batch, lp_value *cells, lp_error *err) {
-    for (size_t row = 0; row < batch->rows && p->limit; row++, p->limit--) {
-        for (uint32_t i = 0; i < p->speller.row_type->field_count; i++)
-            cells[i] = batch->columns[i][row];
-        lp_put_row_json(&p->text, &p->speller, cells);
-        lp_put_u8(&p->text, '\n');
-        if (p->text.len >= FLUSH_BYTES && !flush(p, err))
-            return false;
+static void spell_block(parcel *own, const lp_row_speller *speller, size_t first, size_t count) {
+    size_t width = speller->row_type->field_count;
+    for (size_t c = 0; c < width; c++) {
+        const lp_value *cells = own->batch.columns[c] + first;
+        for (size_t i = 0; i < count; i++) {
+            own->cells[i * width + c] = cells[i];
+            __builtin_prefetch(cells[i].tag == LP_V_BYTES ? (const void *)cells[i].bytes : cells);
+            __builtin_prefetch(cells + i + BLOCK_ROWS);
+        }
     }
+    for (size_t i = 0; i < count; i++) {
+        lp_put_row_json(&own->text, speller, own->cells + i * width);
+        lp_put_u8(&own->text, '\n');
+    }
+}
+
+static bool spell_rows(void *context, unsigned slot, lp_error *err) {
+    (void)err;
+    printer *p = context;
+    parcel *own = &p->parcels[slot];
+    own->text.len = 0;
+    for (size_t first = 0; first < own->batch.rows; first += BLOCK_ROWS)
+        spell_block(own, &p->speller, first, LP_MIN(own->batch.rows - first, BLOCK_ROWS));
     return true;
+}
+
+static bool print_rows(void *context, unsigned slot, lp_error *err) {
+    const printer *p = context;
+    return lp_command_print(lp_buf_view(&p->parcels[slot].text), err);
 }
 
 static bool print_file(printer *p, const lp_pq_file *file, lp_error *err) {
@@ -61,15 +103,20 @@ static bool print_file(printer *p, const lp_pq_file *file, lp_error *err) {
     if (p->columns && !choose_columns(p, &file->schema->type, &selection, &row_type, err))
         return false;
     p->speller = lp_row_speller_for(&row_type, (lp_spelling){0}, &p->arena);
-    lp_value *cells = LP_ARENA_NEW(&p->arena, lp_value, selection.column_count);
-    lp_pq_reader *reader = lp_pq_reader_new(file, selection);
-    lp_pq_batch batch;
-    bool ok;
-    do
-        ok = lp_pq_reader_next(reader, &batch, err) && print_batch(p, &batch, cells, err);
-    while (ok && batch.rows && p->limit);
-    lp_pq_reader_free(reader);
-    return ok && flush(p, err);
+    unsigned threads =
+        LP_MIN(file->rows, p->limit) > LP_PQ_BATCH_ROWS ? LP_MIN(lp_core_count(), MOST_THREADS) : 1;
+    for (unsigned i = 0; i < threads; i++)
+        p->parcels[i] =
+            (parcel){.keeper = lp_pq_keeper_new(),
+                     .cells = LP_ARENA_NEW(&p->arena, lp_value, BLOCK_ROWS * selection.column_count)};
+    p->reader = lp_pq_reader_new(file, selection);
+    bool ok = lp_pipeline(&(lp_stages){read_rows, spell_rows, print_rows}, p, threads, err);
+    lp_pq_reader_free(p->reader);
+    for (unsigned i = 0; i < threads; i++) {
+        lp_pq_keeper_free(p->parcels[i].keeper);
+        lp_buf_free(&p->parcels[i].text);
+    }
+    return ok;
 }
 
 static bool print_object(printer *p, lp_store *store, lp_error *err) {
@@ -97,7 +144,6 @@ static int run(const lp_command *command, int argc, char **argv) {
     lp_store *store = lp_store_open(arguments[0], &err);
     bool ok = store && print_object(&p, store, &err);
     lp_store_close(store);
-    lp_buf_free(&p.text);
     lp_arena_free(&p.arena);
     return ok ? LP_EXIT_DONE : lp_command_failed(&err);
 }

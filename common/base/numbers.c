@@ -16,16 +16,52 @@ const char lp_digit_pairs[201] =
 const uint64_t lp_powers_of_ten[20] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
                                        1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19};
 
+#define EIGHT_ZEROS UINT64_C(0x3030303030303030)
+#define TEN_TO_THE_8 100000000
+
+/* The eight digits of a number below 10^8, as a byte each from 0 to 9: it is halved three times over. */
+static inline uint64_t eight_digits(uint64_t number) {
+    uint64_t fours = number / 10000 | number % 10000 << 32;
+    uint64_t hundreds = fours * 10486 >> 20 & 0x0000007f0000007f;
+    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = twos * 103 >> 10 & 0x000f000f000f000f;
+    return tens | (twos - 10 * tens) << 8;
+}
+
+/* Each of the next three stores eight bytes at a time, whatever its length, and returns the end. */
+
+static inline uint8_t *write_padded(uint8_t *at, uint64_t number) {
+    return mempcpy(at, &(uint64_t){eight_digits(number) | EIGHT_ZEROS}, 8);
+}
+
+static inline uint8_t *write_unpadded(uint8_t *at, uint64_t number) {
+    uint64_t digits = eight_digits(number);
+    unsigned zeros = (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    memcpy(at, &(uint64_t){(digits | EIGHT_ZEROS) >> 8 * zeros}, 8);
+    return at + 8 - zeros;
+}
+
+static inline uint8_t *write_uint(uint8_t *at, uint64_t number) {
+    if (number < TEN_TO_THE_8)
+        return write_unpadded(at, number);
+    uint64_t high = number / TEN_TO_THE_8;
+    at = high < TEN_TO_THE_8 ? write_unpadded(at, high)
+                             : write_padded(write_unpadded(at, high / TEN_TO_THE_8), high % TEN_TO_THE_8);
+    return write_padded(at, number % TEN_TO_THE_8);
+}
+
+enum { MOST_INT_BYTES = 24 };
+
 void lp_put_uint(lp_buf *out, uint64_t number) {
-    unsigned width = lp_digit_count(number);
-    lp_write_digits(lp_buf_reserve(out, width), number, width);
-    out->len += width;
+    uint8_t *at = lp_buf_reserve(out, MOST_INT_BYTES);
+    out->len += (size_t)(write_uint(at, number) - at);
 }
 
 void lp_put_int(lp_buf *out, int64_t number) {
-    if (number < 0)
-        lp_put_u8(out, '-');
-    lp_put_uint(out, number < 0 ? -(uint64_t)number : (uint64_t)number);
+    uint8_t *at = lp_buf_reserve(out, MOST_INT_BYTES);
+    *at = '-';
+    out->len +=
+        (size_t)(write_uint(at + (number < 0), number < 0 ? -(uint64_t)number : (uint64_t)number) - at);
 }
 
 double lp_half_to_double(uint16_t half) {
@@ -64,11 +100,32 @@ static double shortest_half(double number) {
     return number;
 }
 
+/* Prices and measurements mostly have few digits. A decimal of at most 15 that reads back as the double is
+ * its shortest, and in this range it is no longer without an exponent than with one. */
+static bool put_short_decimal(lp_buf *out, double number) {
+    double magnitude = fabs(number);
+    if (!(magnitude >= 0.001 && magnitude < 100000))
+        return false;
+    int64_t scaled = (int64_t)(magnitude * TEN_TO_THE_8 + 0.5);
+    if ((double)scaled / TEN_TO_THE_8 != magnitude)
+        return false;
+    uint8_t *start = lp_buf_reserve(out, MOST_INT_BYTES);
+    *start = '-';
+    uint8_t *point = write_unpadded(start + (number < 0), (uint64_t)scaled / TEN_TO_THE_8);
+    uint64_t fraction = eight_digits((uint64_t)scaled % TEN_TO_THE_8);
+    *point = '.';
+    memcpy(point + 1, &(uint64_t){fraction | EIGHT_ZEROS}, 8);
+    out->len += (size_t)(point - start) + (fraction ? 9 - (unsigned)__builtin_clzll(fraction) / 8 : 0);
+    return true;
+}
+
 void lp_put_float(lp_buf *out, double number, unsigned bits) {
     if (number == 0) { /* Many parsers take "-0" for an integer and drop its sign. */
         lp_put_text(out, signbit(number) ? "-0.0" : "0");
         return;
     }
+    if (bits == 64 && put_short_decimal(out, number))
+        return;
     char *text = (char *)lp_buf_reserve(out, LP_SHORTEST_SIZE);
     out->len += bits == 32 ? lp_shortest_float(text, (float)number)
                            : lp_shortest_double(text, bits == 16 ? shortest_half(number) : number);

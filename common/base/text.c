@@ -125,13 +125,11 @@ void lp_put_utf8(lp_buf *out, lp_view text) {
 }
 
 static void put_escape(lp_buf *out, uint8_t c) {
-    static const char plain[] = "\"\\\n\r\t", escaped[] = "\"\\nrt";
-    const char *known = c ? strchr(plain, c) : NULL;
-    lp_put_u8(out, '\\');
-    if (known) {
-        lp_put_u8(out, escaped[known - plain]);
+    static const char letters[] = {['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
+    if (c < sizeof letters && letters[c]) {
+        lp_put(out, (char[]){'\\', letters[c]}, 2);
     } else {
-        lp_put_text(out, "u00");
+        lp_put_text(out, "\\u00");
         lp_put_hex(out, (lp_view){&c, 1});
     }
 }
@@ -141,6 +139,19 @@ static uint64_t special_bytes(uint64_t word) {
     const uint64_t ones = 0x0101010101010101;
     uint64_t quotes = word ^ ones * '"', slashes = word ^ ones * '\\';
     return (word | (word - ones * ' ') | (quotes - ones) | (slashes - ones)) & ones * 0x80;
+}
+
+/* Four moves that overlap cover from 4 to 16 bytes, with no branch on the length. Says whether JSON takes
+ * them as they are. */
+static inline bool copy_short(uint8_t *out, lp_view text) {
+    size_t inner = text.len >= 8 ? 4 : 0, places[] = {0, inner, text.len - 4 - inner, text.len - 4};
+    uint64_t parts[LP_COUNT(places)];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < LP_COUNT(places); i++) {
+        parts[i] = lp_load_u32(text.data + places[i]);
+        memcpy(out + places[i], &parts[i], 4);
+    }
+    return !(special_bytes(parts[0] | parts[1] << 32) | special_bytes(parts[2] | parts[3] << 32));
 }
 
 /* Copies the start of `text` that JSON takes as it is, eight bytes at a time, and returns its length. */
@@ -161,29 +172,62 @@ static size_t copy_plain(uint8_t *out, lp_view text) {
     }
 }
 
-void lp_put_json_string(lp_buf *out, lp_view text) {
-    lp_put_u8(out, '"');
-    while (text.len) {
-        uint8_t *at = lp_buf_reserve(out, text.len + 1);
-        size_t plain = copy_plain(at, text);
-        out->len += plain;
-        if (plain == text.len)
-            break;
-        uint8_t special = text.data[plain];
-        text = lp_view_from(text, plain);
-        if (special >= 0x80) {
-            move_wide_character(out, &text);
-            continue;
+typedef int8_t text_block __attribute__((vector_size(16)));
+
+static inline bool any_of(text_block flags) {
+    uint64_t halves[2];
+    memcpy(halves, &flags, sizeof halves);
+    return halves[0] | halves[1];
+}
+
+/* Strings that hold JSON are full of quotes. This moves blocks that need no more than a backslash before some
+ * of their bytes, without a branch for each. */
+static void move_quoted_blocks(lp_buf *out, lp_view *text) {
+    for (text_block block; text->len >= sizeof block; *text = lp_view_from(*text, sizeof block)) {
+        const uint8_t *bytes = text->data;
+        memcpy(&block, bytes, sizeof block);
+        text_block escaped = (block == '"') | (block == '\\');
+        if (any_of(block < ' ') || !any_of(escaped))
+            return;
+        uint8_t *at = lp_buf_reserve(out, 2 * sizeof block);
+#pragma GCC unroll 16
+        for (size_t i = 0; i < sizeof block; i++) {
+            *at = '\\';
+            at -= escaped[i];
+            *at++ = bytes[i];
         }
-        if (special == '"') { /* Strings that hold JSON are full of these. */
-            memcpy(at + plain, (uint8_t[]){'\\', '"'}, 2);
-            out->len += 2;
-        } else {
-            put_escape(out, special);
-        }
-        text = lp_view_from(text, 1);
+        out->len = (size_t)(at - out->data);
     }
-    lp_put_u8(out, '"');
+}
+
+/* `text` starts with a byte that JSON does not take as it is. */
+static void put_escaped(lp_buf *out, lp_view text) {
+    while (text.len) {
+        size_t before = text.len;
+        if (text.data[0] >= 0x80)
+            move_wide_character(out, &text);
+        else
+            move_quoted_blocks(out, &text);
+        if (text.len == before) {
+            put_escape(out, text.data[0]);
+            text = lp_view_from(text, 1);
+        }
+        size_t plain = copy_plain(lp_buf_reserve(out, text.len), text);
+        out->len += plain;
+        text = lp_view_from(text, plain);
+    }
+}
+
+void lp_put_json_string(lp_buf *out, lp_view text) {
+    uint8_t *at = lp_buf_reserve(out, text.len + 2);
+    bool is_done = text.len >= 4 && text.len <= 16 && copy_short(at + 1, text);
+    size_t plain = is_done ? text.len : copy_plain(at + 1, text);
+    at[0] = at[1 + plain] = '"';
+    out->len += 1 + plain + (plain == text.len);
+    if (plain < text.len) {
+        put_escaped(out, lp_view_from(text, plain));
+        lp_put_u8(out, '"');
+    }
 }
 
 void lp_put_printable(lp_buf *out, lp_view text) {

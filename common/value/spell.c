@@ -75,104 +75,152 @@ void lp_put_value_text(lp_buf *out, const lp_type *type, lp_value value) {
     }
 }
 
-static void put_struct(lp_buf *out, const lp_type *type, lp_value value, lp_spelling spelling) {
-    lp_put_u8(out, '{');
-    for (uint32_t i = 0; i < LP_MIN(value.len, type->field_count); i++) {
-        if (i)
-            lp_put_u8(out, ',');
-        lp_put_json_string(out, lp_view_of(type->fields[i].name));
-        lp_put_u8(out, ':');
-        lp_put_value_json(out, &type->fields[i].type, value.items[i], spelling);
-    }
-    lp_put_u8(out, '}');
+/* Labels are padded, so that a short one is copied as one block of fixed size. */
+enum { LABEL_BLOCK = 32 };
+
+/* What comes before a field's value, made once for many rows. */
+typedef struct lp_label {
+    lp_view text;                 /* in a struct: a brace or a comma, the name and a colon */
+    const struct lp_label *inner; /* for each field of its own type */
+} lp_label;
+
+static void spell_label(lp_buf *out, const lp_type *type, uint32_t field) {
+    lp_put_u8(out, field ? ',' : '{');
+    lp_put_json_string(out, lp_view_of(type->fields[field].name));
+    lp_put_u8(out, ':');
 }
 
-static void put_list(lp_buf *out, const lp_type *type, lp_value value, lp_spelling spelling) {
-    lp_put_u8(out, '[');
-    for (uint32_t i = 0; i < value.len; i++) {
-        if (i)
-            lp_put_u8(out, ',');
-        lp_put_value_json(out, &type->fields[0].type, value.items[i], spelling);
-    }
-    lp_put_u8(out, ']');
-}
+/* From here on, `labels` are those of the type's fields, or NULL where none were made. */
+static void put_nested(lp_buf *out, const lp_type *type, const lp_label *labels, lp_value value,
+                       lp_spelling spelling);
 
-static void put_map(lp_buf *out, const lp_type *type, lp_value value, lp_spelling spelling) {
-    bool as_object = type->fields[0].type.kind == LP_STRING;
-    lp_put_u8(out, as_object ? '{' : '[');
-    for (uint32_t i = 0; i + 1 < value.len; i += 2) {
-        lp_value key = value.items[i];
-        if (i)
-            lp_put_u8(out, ',');
-        lp_put_text(out, as_object ? "" : "{\"key\":");
-        /* The format forbids a null key, but an object's member must have a name. */
-        lp_put_value_json(out, &type->fields[0].type,
-                          as_object && !key.tag ? lp_bytes(LP_LITERAL("null")) : key, spelling);
-        lp_put_text(out, as_object ? ":" : ",\"value\":");
-        lp_put_value_json(out, &type->fields[1].type, value.items[i + 1], spelling);
-        lp_put_text(out, as_object ? "" : "}");
-    }
-    lp_put_u8(out, as_object ? '}' : ']');
+static const lp_label *inner_labels(const lp_label *labels, uint32_t field) {
+    return labels ? labels[field].inner : NULL;
 }
 
 static bool needs_quotes(const lp_type *type, lp_value value, lp_spelling spelling) {
     if (lp_value_is_integer(value))
         return type->kind == LP_DECIMAL || (spelling.quote_int64 && type->bits >= 64);
-    return value.tag == LP_V_FLOAT ? !isfinite(value.f) : value.tag != LP_V_BOOL;
+    return value.tag != LP_V_FLOAT || !isfinite(value.f);
 }
 
-void lp_put_value_json(lp_buf *out, const lp_type *type, lp_value value, lp_spelling spelling) {
+static inline __attribute__((always_inline)) void
+put_json(lp_buf *out, const lp_type *type, const lp_label *labels, lp_value value, lp_spelling spelling) {
+    static const char words[][8] = {"null", "false", "true"};
     if (value.tag == LP_V_BYTES && type->kind == LP_STRING) {
         lp_put_json_string(out, lp_value_view(value));
-    } else if (value.tag == LP_V_NULL) {
-        lp_put_text(out, "null");
+    } else if (value.tag <= LP_V_BOOL) {
+        size_t word = value.tag == LP_V_BOOL ? 1 + (value.i != 0) : 0;
+        memcpy(lp_buf_reserve(out, sizeof *words), words[word], sizeof *words);
+        out->len += 4 + (word == 1);
     } else if (value.tag == LP_V_ITEMS) {
-        if (type->kind == LP_LIST)
-            put_list(out, type, value, spelling);
-        else if (type->kind == LP_MAP)
-            put_map(out, type, value, spelling);
-        else
-            put_struct(out, type, value, spelling);
+        put_nested(out, type, labels, value, spelling);
     } else if (needs_quotes(type, value, spelling)) {
         lp_put_u8(out, '"');
         lp_put_value_text(out, type, value);
         lp_put_u8(out, '"');
+    } else if (value.tag == LP_V_INT) {
+        lp_put_int(out, value.i);
     } else {
         lp_put_value_text(out, type, value);
     }
 }
 
-/* Labels are padded, so that a short one is copied as one block of fixed size. */
-enum { LABEL_BLOCK = 32 };
+static void put_struct(lp_buf *out, const lp_type *type, const lp_label *labels, lp_value value,
+                       lp_spelling spelling) {
+    uint32_t count = LP_MIN(value.len, type->field_count);
+    for (uint32_t i = 0; i < count; i++) {
+        if (!labels) {
+            spell_label(out, type, i);
+        } else if (labels[i].text.len <= LABEL_BLOCK) {
+            memcpy(lp_buf_reserve(out, LABEL_BLOCK), labels[i].text.data, LABEL_BLOCK);
+            out->len += labels[i].text.len;
+        } else {
+            lp_put_view(out, labels[i].text);
+        }
+        put_json(out, &type->fields[i].type, inner_labels(labels, i), value.items[i], spelling);
+    }
+    if (count == 0)
+        lp_put_u8(out, '{');
+    lp_put_u8(out, '}');
+}
+
+/* Puts the closing bracket in the place of the last comma, if there is one. */
+static void close_items(lp_buf *out, lp_value value, uint8_t bracket) {
+    out->len -= value.len > 0;
+    lp_put_u8(out, bracket);
+}
+
+static void put_list(lp_buf *out, const lp_type *type, const lp_label *labels, lp_value value,
+                     lp_spelling spelling) {
+    lp_put_u8(out, '[');
+    for (uint32_t i = 0; i < value.len; i++) {
+        put_json(out, &type->fields[0].type, inner_labels(labels, 0), value.items[i], spelling);
+        lp_put_u8(out, ',');
+    }
+    close_items(out, value, ']');
+}
+
+static void put_map(lp_buf *out, const lp_type *type, const lp_label *labels, lp_value value,
+                    lp_spelling spelling) {
+    bool as_object = type->fields[0].type.kind == LP_STRING;
+    value.len -= value.len % 2;
+    lp_put_u8(out, as_object ? '{' : '[');
+    for (uint32_t i = 0; i < value.len; i += 2) {
+        lp_value key = value.items[i];
+        if (as_object) {
+            /* The format forbids a null key, but an object's member must have a name. */
+            lp_put_json_string(out, key.tag == LP_V_BYTES ? lp_value_view(key) : LP_LITERAL("null"));
+            lp_put_u8(out, ':');
+        } else {
+            lp_put_text(out, "{\"key\":");
+            put_json(out, &type->fields[0].type, inner_labels(labels, 0), key, spelling);
+            lp_put_text(out, ",\"value\":");
+        }
+        put_json(out, &type->fields[1].type, inner_labels(labels, 1), value.items[i + 1], spelling);
+        if (!as_object)
+            lp_put_u8(out, '}');
+        lp_put_u8(out, ',');
+    }
+    close_items(out, value, as_object ? '}' : ']');
+}
+
+static void put_nested(lp_buf *out, const lp_type *type, const lp_label *labels, lp_value value,
+                       lp_spelling spelling) {
+    if (type->kind == LP_LIST)
+        put_list(out, type, labels, value, spelling);
+    else if (type->kind == LP_MAP)
+        put_map(out, type, labels, value, spelling);
+    else
+        put_struct(out, type, labels, value, spelling);
+}
+
+void lp_put_value_json(lp_buf *out, const lp_type *type, lp_value value, lp_spelling spelling) {
+    put_json(out, type, NULL, value, spelling);
+}
+
+static const lp_label *make_labels(const lp_type *type, lp_buf *text, lp_arena *arena) {
+    lp_label *labels = type->field_count ? LP_ARENA_NEW(arena, lp_label, type->field_count) : NULL;
+    for (uint32_t i = 0; i < type->field_count; i++) {
+        if (type->kind == LP_STRUCT) {
+            text->len = 0;
+            spell_label(text, type, i);
+            uint8_t *padded = lp_arena_zeroed(arena, LP_MAX(text->len, LABEL_BLOCK), 1);
+            labels[i].text = (lp_view){memcpy(padded, text->data, text->len), text->len};
+        }
+        labels[i].inner = make_labels(&type->fields[i].type, text, arena);
+    }
+    return labels;
+}
 
 lp_row_speller lp_row_speller_for(const lp_type *row_type, lp_spelling spelling, lp_arena *arena) {
-    lp_view *labels = lp_arena_alloc(arena, row_type->field_count * sizeof *labels);
-    lp_buf label = {0};
-    for (uint32_t i = 0; i < row_type->field_count; i++) {
-        label.len = 0;
-        lp_put_u8(&label, i ? ',' : '{');
-        lp_put_json_string(&label, lp_view_of(row_type->fields[i].name));
-        lp_put_u8(&label, ':');
-        uint8_t *padded = lp_arena_zeroed(arena, LP_MAX(label.len, LABEL_BLOCK), 1);
-        labels[i] = (lp_view){memcpy(padded, label.data, label.len), label.len};
-    }
-    lp_buf_free(&label);
-    return (lp_row_speller){row_type, labels, spelling};
+    lp_buf text = {0};
+    lp_row_speller speller = {row_type, make_labels(row_type, &text, arena), spelling};
+    lp_buf_free(&text);
+    return speller;
 }
 
 void lp_put_row_json(lp_buf *out, const lp_row_speller *speller, const lp_value *cells) {
-    const lp_type *row_type = speller->row_type;
-    for (uint32_t i = 0; i < row_type->field_count; i++) {
-        lp_view label = speller->labels[i];
-        if (label.len <= LABEL_BLOCK) {
-            memcpy(lp_buf_reserve(out, LABEL_BLOCK), label.data, LABEL_BLOCK);
-            out->len += label.len;
-        } else {
-            lp_put_view(out, label);
-        }
-        lp_put_value_json(out, &row_type->fields[i].type, cells[i], speller->spelling);
-    }
-    if (!row_type->field_count)
-        lp_put_u8(out, '{');
-    lp_put_u8(out, '}');
+    const lp_type *type = speller->row_type;
+    put_struct(out, type, speller->labels, lp_items(cells, type->field_count), speller->spelling);
 }

@@ -14,7 +14,7 @@ void lp_put_value_text(lp_buf *out, const lp_type *type, lp_value value);
 /* Writes rows as JSON objects, with the member names escaped once. */
 typedef struct {
     const lp_type *row_type;
-    lp_view *labels;
+    const struct lp_label *labels;
     lp_spelling spelling;
 } lp_row_speller;
 

@@ -160,5 +160,13 @@ bool lp_pq_column_take_rows(lp_pq_column *c, uint32_t rows, lp_pq_entries *out, 
 
 void lp_pq_column_release(lp_pq_column *column) {
     lp_pq_shelf_recycle(&column->pages);
-    column->page_is_borrowed = false;
+}
+
+void lp_pq_column_give_up(lp_pq_column *column, bool is_over, lp_pq_shelf *to) {
+    if (!lp_pq_leaf_borrows(column->leaf))
+        return;
+    for (size_t i = 0; i + !is_over < column->pages.used; i++)
+        lp_pq_shelf_trade(to, &column->pages.buffers.items[i]);
+    if (is_over)
+        lp_pq_shelf_trade(to, &column->dictionary_space);
 }

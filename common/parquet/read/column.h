@@ -57,3 +57,6 @@ bool lp_pq_column_take(lp_pq_column *column, uint32_t end, lp_pq_entries *out, l
 bool lp_pq_column_take_rows(lp_pq_column *column, uint32_t rows, lp_pq_entries *out, lp_arena *arena,
                             lp_error *err);
 void lp_pq_column_release(lp_pq_column *column);
+/* Before a release, moves to `to` the pages that values borrow, but for the current one. Where the chunk
+ * `is_over`, that goes too, and the dictionary. */
+void lp_pq_column_give_up(lp_pq_column *column, bool is_over, lp_pq_shelf *to);

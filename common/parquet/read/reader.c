@@ -66,3 +66,41 @@ bool lp_pq_reader_next(lp_pq_reader *reader, lp_pq_batch *out, lp_error *err) {
     reader->rows_left -= rows;
     return lp_pq_gatherer_assemble(g, reader->group, rows, err);
 }
+
+struct lp_pq_keeper {
+    LP_VEC(lp_pq_entries) entries;
+    lp_arena arena;
+    lp_pq_shelf pages;
+};
+
+lp_pq_keeper *lp_pq_keeper_new(void) {
+    return LP_NEW(lp_pq_keeper);
+}
+
+void lp_pq_keeper_free(lp_pq_keeper *keeper) {
+    LP_EACH (entries, &keeper->entries)
+        lp_pq_entries_free(entries);
+    LP_VEC_FREE(&keeper->entries);
+    lp_arena_free(&keeper->arena);
+    lp_pq_shelf_free(&keeper->pages);
+    free(keeper);
+}
+
+/* Nothing is copied: the reader goes on with the buffers that the keeper had. */
+void lp_pq_reader_keep(lp_pq_reader *reader, lp_pq_keeper *keeper, lp_pq_batch *batch) {
+    lp_pq_gatherer *g = &reader->gatherer;
+    lp_view columns = {(const uint8_t *)batch->columns, g->selection.column_count * sizeof *batch->columns};
+    batch->columns = (const lp_value *const *)lp_arena_copy(&g->arena, columns).data;
+    lp_arena spare_arena = keeper->arena;
+    keeper->arena = g->arena;
+    g->arena = spare_arena;
+    keeper->pages.used = 0;
+    for (size_t slot = 0; slot < g->leaves.count; slot++) {
+        if (slot == keeper->entries.count)
+            LP_PUSH(&keeper->entries, (lp_pq_entries){0});
+        lp_pq_entries spare = keeper->entries.items[slot];
+        keeper->entries.items[slot] = g->entries.items[slot];
+        g->entries.items[slot] = spare;
+        lp_pq_column_give_up(&g->columns.items[slot], reader->rows_left == 0, &keeper->pages);
+    }
+}

@@ -20,3 +20,12 @@ lp_pq_reader *lp_pq_reader_new(const lp_pq_file *file, lp_pq_selection selection
 /* After a failure the reader can only be freed. */
 bool lp_pq_reader_next(lp_pq_reader *reader, lp_pq_batch *out, lp_error *err);
 void lp_pq_reader_free(lp_pq_reader *reader); /* accepts NULL */
+
+/* Lets a batch outlast the reader's next call, so that other threads can work on it meanwhile. */
+typedef struct lp_pq_keeper lp_pq_keeper;
+
+lp_pq_keeper *lp_pq_keeper_new(void);
+void lp_pq_keeper_free(lp_pq_keeper *keeper);
+/* Keeps the batch that was just read. Call it for every batch of a reader or for none. A keeper may also hold
+ * pages of earlier batches, so using it again or freeing it ends the life of all up to its own. */
+void lp_pq_reader_keep(lp_pq_reader *reader, lp_pq_keeper *keeper, lp_pq_batch *batch);

@@ -18,6 +18,13 @@ static inline lp_buf *lp_pq_shelf_take(lp_pq_shelf *shelf) {
     return buffer;
 }
 
+/* Takes in a buffer, and leaves an empty one in its place. */
+static inline void lp_pq_shelf_trade(lp_pq_shelf *shelf, lp_buf *buffer) {
+    lp_buf *place = lp_pq_shelf_take(shelf), spare = *place;
+    *place = *buffer;
+    *buffer = spare;
+}
+
 /* Makes all but the newest spare. */
 static inline void lp_pq_shelf_recycle(lp_pq_shelf *shelf) {
     if (shelf->used < 2)
