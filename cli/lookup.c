@@ -4,8 +4,10 @@
 #include "common/base/text.h"
 #include "common/catalog/catalog.h"
 #include "common/engine/engine.h"
+#include "common/query/params.h"
 #include "server/api/render.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -40,16 +42,47 @@ static const struct {
 typedef struct {
     const char *index;
     LP_VEC(lp_param) params;
+    uint64_t rows_left; /* of a limit that is a number; else 0 */
     bool as_grid;
     lp_renderer renderer;
     lp_arena arena;
     lp_buf out;
+    struct {
+        uint64_t rows, reads, bytes;
+        double ms;
+        size_t hidden_columns;
+    } shown; /* in grids so far */
+    uv_loop_t loop;
     lp_lane *lane;
-    int status;
+    bool is_answered;
 } session;
 
 static void add_param(session *s, const char *name, const char *value) {
     LP_PUSH(&s->params, (lp_param){lp_view_of(name), lp_view_of(value)});
+}
+
+static lp_param *find_param(session *s, const char *name) {
+    LP_EACH (param, &s->params)
+        if (lp_view_is(param->name, name))
+            return param;
+    return NULL;
+}
+
+static void set_param(session *s, const char *name, const char *value) {
+    lp_param *param = find_param(s, name);
+    if (param)
+        param->value = lp_view_of(value);
+    else
+        add_param(s, name, value);
+}
+
+/* The engine reads the limit too, and refuses a bad one. */
+static void settle_limit(session *s) {
+    const lp_param *limit = find_param(s, "limit");
+    if (!limit || !limit->value.len)
+        set_param(s, "limit", s->as_grid ? "1000" : "all");
+    if (!lp_parse_count(find_param(s, "limit")->value, &s->rows_left))
+        s->rows_left = 0;
 }
 
 static bool choose_form(session *s, const char *format, const char *int64, lp_error *err) {
@@ -60,12 +93,13 @@ static bool choose_form(session *s, const char *format, const char *int64, lp_er
     if (s->renderer.kind == LP_EXPLAIN)
         return true;
     format = format ? format : isatty(STDOUT_FILENO) ? "table" : "ndjson";
-    s->as_grid = strcmp(format, "table") == 0;
-    return s->as_grid || lp_encoding_parse(lp_view_of(format), &form->encoding, err);
+    s->as_grid = lp_view_is_word(lp_view_of(format), "table");
+    return s->as_grid || lp_encoding_parse(lp_view_of(format), &form->encoding, err) ||
+           lp_fail(err, LP_E_BAD_REQUEST, "--format is table, ndjson, json or csv, not '%s'", format);
 }
 
 static bool parse_arguments(session *s, const lp_command *command, int argc, char **argv, lp_error *err) {
-    bool aggregates = command == &lp_aggregate_command, explains = false, has_limit = false;
+    bool aggregates = command == &lp_aggregate_command, explains = false;
     const char *format = NULL, *int64 = "number";
     lp_words values[LP_COUNT(passed_on)] = {0};
     lp_option options[LP_COUNT(passed_on) + 4] = {0}, *next = options;
@@ -85,7 +119,6 @@ static bool parse_arguments(session *s, const lp_command *command, int argc, cha
     for (size_t i = 0; i < LP_COUNT(passed_on); i++) {
         LP_EACH (value, &values[i])
             add_param(s, passed_on[i].param, *value);
-        has_limit |= values[i].count && strcmp(passed_on[i].param, "limit") == 0;
         LP_VEC_FREE(&values[i]);
     }
     s->renderer = (lp_renderer){.kind = aggregates ? LP_AGGREGATE
@@ -94,8 +127,8 @@ static bool parse_arguments(session *s, const lp_command *command, int argc, cha
                                 .arena = &s->arena};
     if (!choose_form(s, format, int64, err))
         return false;
-    if (s->renderer.kind == LP_LOOKUP && !s->as_grid && !has_limit)
-        add_param(s, "limit", "all");
+    if (s->renderer.kind == LP_LOOKUP)
+        settle_limit(s);
     return true;
 }
 
@@ -111,17 +144,33 @@ static size_t terminal_width(void) {
     return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : SIZE_MAX;
 }
 
+static void print_summary(const session *s) {
+    bool has_rows = s->renderer.kind == LP_LOOKUP;
+    if (s->shown.hidden_columns)
+        fprintf(stderr, "No room for %s more column%s: %suse --format ndjson\n",
+                lp_count_text(s->shown.hidden_columns).text, s->shown.hidden_columns == 1 ? "" : "s",
+                has_rows ? "choose with --columns, or " : "");
+    fprintf(stderr, "%s %s%s in %.1f ms, from %s read%s of %s\n", lp_count_text(s->shown.rows).text,
+            has_rows ? "row" : "group", s->shown.rows == 1 ? "" : "s", s->shown.ms,
+            lp_count_text(s->shown.reads).text, s->shown.reads == 1 ? "" : "s",
+            lp_size_text(s->shown.bytes).text);
+}
+
+/* Each page with rows is a grid of its own. An answer with none still shows the columns' names. */
 static bool print_grid(session *s, const lp_answer *answer, lp_error *err) {
-    const lp_stats *stats = &answer->stats;
-    size_t hidden = answer->row_type.field_count - lp_put_grid(&s->out, answer, terminal_width());
+    bool is_last = !lp_answer_continues(answer);
+    s->shown.rows += answer->row_count;
+    s->shown.reads += answer->stats.reads;
+    s->shown.bytes += answer->stats.bytes;
+    s->shown.ms += answer->stats.ms;
+    if (answer->row_count || (is_last && !s->shown.rows)) {
+        size_t hidden = answer->row_type.field_count - lp_put_grid(&s->out, answer, terminal_width());
+        s->shown.hidden_columns = LP_MAX(s->shown.hidden_columns, hidden);
+    }
     if (!flush(s, err))
         return false;
-    if (hidden)
-        fprintf(stderr, "No room for %s more column%s: %suse --format ndjson\n", lp_count_text(hidden).text,
-                hidden == 1 ? "" : "s", s->renderer.kind == LP_LOOKUP ? "choose with --columns, or " : "");
-    fprintf(stderr, "%s %s%s in %.1f ms, from %s read%s of %s\n", lp_count_text(answer->row_count).text,
-            s->renderer.kind == LP_AGGREGATE ? "group" : "row", answer->row_count == 1 ? "" : "s", stats->ms,
-            lp_count_text(stats->reads).text, stats->reads == 1 ? "" : "s", lp_size_text(stats->bytes).text);
+    if (is_last)
+        print_summary(s);
     return true;
 }
 
@@ -138,48 +187,81 @@ static bool print_answer(session *s, const lp_answer *answer, lp_error *err) {
 }
 
 static void answered(lp_job *job, void *user) {
-    session *s = user;
-    const lp_answer *answer = lp_job_answer(job, 0);
-    lp_error err;
-    if (answer->error || !print_answer(s, answer, &err)) {
-        s->status = lp_command_failed(answer->error ? answer->error : &err);
-    } else if (lp_answer_continues(answer)) {
-        lp_job_next_page(job);
-        return;
-    } else if (answer->next_cursor) {
-        fprintf(stderr, "For the next rows, add: --cursor %s\n", answer->next_cursor);
-    }
-    lp_job_release(job);
-    lp_lane_close(s->lane);
+    (void)job;
+    ((session *)user)->is_answered = true;
 }
 
-static void ask(session *s, lp_catalog *catalog) {
-    lp_served_table table = {s->index, catalog};
-    lp_engine *engine = lp_engine_new(&(lp_engine_options){.tables = &table, .table_count = 1});
-    uv_loop_t loop;
-    uv_loop_init(&loop);
-    s->lane = lp_lane_open(engine, &loop);
+static lp_job *start_job(session *s) {
     lp_request request = {s->renderer.kind, s->params.items, s->params.count};
-    lp_job_run(lp_job_new(s->lane, &request, 1, &(lp_job_options){.done = answered, .user = s}));
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
+    lp_job *job = lp_job_new(s->lane, &request, 1, &(lp_job_options){.done = answered, .user = s});
+    lp_job_run(job);
+    return job;
+}
+
+/* A page can end short of its limit, even empty. The answer then continues, as a stream's does. */
+static lp_answer await_page(session *s, const lp_job *job) {
+    while (!s->is_answered)
+        uv_run(&s->loop, UV_RUN_ONCE);
+    s->is_answered = false;
+    lp_answer page = *lp_job_answer(job, 0);
+    s->rows_left -= LP_MIN(s->rows_left, page.row_count);
+    page.streams = page.streams || s->rows_left;
+    return page;
+}
+
+static lp_job *ask_for_more(session *s, lp_job *job, const char *cursor) {
+    if (!s->rows_left) {
+        lp_job_next_page(job);
+        return job;
+    }
+    set_param(s, "cursor", lp_arena_text(&s->arena, lp_view_of(cursor)));
+    set_param(s, "limit", lp_arena_format(&s->arena, "%" PRIu64, s->rows_left));
+    lp_job_release(job);
+    return start_job(s);
+}
+
+static bool print_pages(session *s, lp_error *err) {
+    for (lp_job *job = start_job(s);;) {
+        lp_answer page = await_page(s, job);
+        if (page.error)
+            *err = *page.error;
+        bool ok = !page.error && print_answer(s, &page, err);
+        if (ok && lp_answer_continues(&page)) {
+            job = ask_for_more(s, job, page.next_cursor);
+            continue;
+        }
+        if (ok && page.next_cursor)
+            fprintf(stderr, "For the next rows, add: --cursor %s\n", page.next_cursor);
+        lp_job_release(job);
+        return ok;
+    }
+}
+
+static bool ask(session *s, lp_error *err) {
+    lp_served_table table = {s->index,
+                             lp_catalog_open(s->index, &(lp_catalog_options){.one_shot = true}, err)};
+    if (!table.catalog)
+        return false;
+    lp_engine *engine = lp_engine_new(&(lp_engine_options){.tables = &table, .table_count = 1});
+    uv_loop_init(&s->loop);
+    s->lane = lp_lane_open(engine, &s->loop);
+    bool ok = print_pages(s, err);
+    lp_lane_close(s->lane);
+    uv_run(&s->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&s->loop);
     lp_engine_free(engine);
+    lp_catalog_close(table.catalog);
+    return ok;
 }
 
 static int run(const lp_command *command, int argc, char **argv) {
     session s = {0};
-    lp_catalog *catalog = NULL;
     lp_error err;
-    if (parse_arguments(&s, command, argc, argv, &err) &&
-        (catalog = lp_catalog_open(s.index, &(lp_catalog_options){.one_shot = true}, &err)))
-        ask(&s, catalog);
-    else
-        s.status = lp_command_failed(&err);
-    lp_catalog_close(catalog);
+    bool ok = parse_arguments(&s, command, argc, argv, &err) && ask(&s, &err);
     LP_VEC_FREE(&s.params);
     lp_arena_free(&s.arena);
     lp_buf_free(&s.out);
-    return s.status;
+    return ok ? LP_EXIT_DONE : lp_command_failed(&err);
 }
 
 const lp_command lp_lookup_command = {
