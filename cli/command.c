@@ -87,12 +87,24 @@ static const char *store(const lp_option *option, const char *text) {
     abort();
 }
 
+/* Files of variables leave spaces and carriage returns around their values. */
+static const char *read_variable(const char *name) {
+    const char *raw = getenv(name);
+    lp_view text = lp_view_trim(lp_view_of(raw ? raw : ""));
+    if (!text.len)
+        return NULL;
+    char *trimmed = lp_format("%.*s", LP_SHOW(text));
+    setenv(name, trimmed, true);
+    free(trimmed);
+    return getenv(name);
+}
+
 static void store_from_environment(const lp_command *command, const lp_option *option) {
     char variable[64];
     snprintf(variable, sizeof variable, "LAKEPOINT_%s", option->name);
     for (char *c = variable; *c; c++)
         *c = *c == '-' ? '_' : (char)toupper(*c);
-    const char *text = getenv(variable), *wanted = text && *text ? store(option, text) : NULL;
+    const char *text = read_variable(variable), *wanted = text ? store(option, text) : NULL;
     if (wanted)
         exit(lp_command_misused(command, "%s takes %s, not '%s'", variable, wanted, text));
 }

@@ -1,9 +1,11 @@
 #include "cli/command.h"
 #include "common/base/nearest.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static const lp_command *const commands[] = {
     &lp_demo_command,    &lp_index_command, &lp_serve_command,   &lp_lookup_command,  &lp_aggregate_command,
@@ -27,6 +29,13 @@ static void allow_many_files(void) {
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+/* Were a standard stream closed, the first file to be opened would take its place, and get its text. */
+static void hold_standard_streams(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
 static int run_command(const char *name, int argc, char **argv) {
     lp_nearest nearest = {lp_view_of(name)};
     for (size_t i = 0; i < LP_COUNT(commands); i++) {
@@ -47,6 +56,7 @@ static int run_command(const char *name, int argc, char **argv) {
 int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    hold_standard_streams();
     allow_many_files();
     if (argc < 2) {
         print_usage(stderr);

@@ -1,5 +1,7 @@
 """What a newcomer's slips are answered with."""
 
+import subprocess
+
 import pytest
 from support import product
 from support.indexed import put
@@ -78,3 +80,17 @@ def test_a_negative_number_is_a_key(folder, words):
 
 def test_help_takes_a_command():
     assert product.run("help", "gc").stdout == product.run("gc", "--help").stdout
+
+
+def test_a_variable_may_end_in_a_carriage_return():
+    done = product.run("serve", env={"LAKEPOINT_NO_AUTH": "true\r", "LAKEPOINT_THREADS": " two\r"}, check=False)
+    assert done.stderr.startswith("lakepoint: LAKEPOINT_THREADS takes a whole number, not 'two'\n")
+
+
+def test_closed_streams_lend_their_numbers_to_no_file(folder):
+    def status(line):
+        return subprocess.run(["sh", "-c", f'"$0" {line}', product.BINARY], cwd=folder).returncode
+
+    assert status("index lake quiet --key accountId <&- 2>&-") == 0
+    assert status("lookup quiet 1 <&- 2>&-") == 0
+    assert status("lookup quiet -7 >&-") == 1
