@@ -66,8 +66,9 @@ bool lp_parse_base64(lp_view text, lp_buf *out) {
     }
     if (EVP_DecodeBlock(bytes, standard, (int)padded) < 0)
         return false;
-    out->len += text.len * 3 / 4;
-    return true;
+    size_t len = text.len * 3 / 4;
+    out->len += len;
+    return text.len == padded || bytes[len] == 0; /* No encoder leaves bits over, but most plain words do. */
 }
 
 void lp_put_percent_encoded(lp_buf *out, lp_view text, const char *keep) {

@@ -6,12 +6,13 @@
 #include "common/value/wide.h"
 
 #include <ctype.h>
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
-static bool parse_bool(const char *text, lp_value *out) {
-    *out = lp_bool(!strcasecmp(text, "true") || !strcmp(text, "1"));
-    return out->i || !strcasecmp(text, "false") || !strcmp(text, "0");
+static bool parse_bool(lp_view text, lp_value *out) {
+    *out = lp_bool(lp_view_is_word(text, "true") || lp_view_is_word(text, "1"));
+    return out->i || lp_view_is_word(text, "false") || lp_view_is_word(text, "0");
 }
 
 /* Digits with an optional point and exponent, as a count of 10^-scale. `*cut` says that it was rounded down.
@@ -75,11 +76,15 @@ static bool parse_number(const lp_type *type, lp_view text, lp_arena *arena, lp_
     return true;
 }
 
-static bool parse_float(const lp_type *type, const char *text, lp_value *out) {
-    char *end;
-    double number = type->bits == 32 ? strtof(text, &end) : strtod(text, &end);
-    *out = lp_float(type->bits == 16 ? lp_half_to_double(lp_half_from_double(number)) : number);
-    return end != text && !*end;
+/* The nearest float of the type. A number past the largest is not Infinity: it lies between the two. */
+static bool parse_float(const lp_type *type, lp_view text, lp_arena *arena, lp_bound *out) {
+    char *copy = lp_arena_text(arena, text), *end;
+    double number = type->bits == 32 ? strtof(copy, &end) : strtod(copy, &end);
+    if (type->bits == 16)
+        number = lp_half_to_double(lp_half_from_double(number));
+    out->just_above = isinf(number) && !strcasestr(copy, "inf");
+    out->value = lp_float(out->just_above && number > 0 ? DBL_MAX : number);
+    return text.len && end == copy + text.len;
 }
 
 /* Writers with no UUID type, Spark among them, store one as plain bytes. Its canonical form is valid base64
@@ -132,9 +137,9 @@ static bool parse_plain(const lp_type *type, lp_view text, lp_arena *arena, lp_b
     case LP_UUID:
         return parse_binary(type, text, arena, &out->value);
     case LP_BOOL:
-        return parse_bool(lp_arena_text(arena, lp_view_trim(text)), &out->value);
+        return parse_bool(text, &out->value);
     case LP_FLOAT:
-        return parse_float(type, lp_arena_text(arena, lp_view_trim(text)), &out->value);
+        return parse_float(type, lp_view_trim(text), arena, out);
     case LP_INT:
     case LP_DECIMAL:
         return text.len && parse_number(type, lp_view_trim(text), arena, out);

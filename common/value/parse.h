@@ -14,6 +14,6 @@ typedef struct {
     bool just_above;
 } lp_bound;
 
-/* For something to compare with: any number will do for an INT or a DECIMAL, and any precision for a time. */
+/* For something to compare with: any number will do for a numeric type, and any precision for a time. */
 bool lp_value_parse_bound(const lp_type *type, lp_view text, const lp_zone *zone, lp_arena *arena,
                           lp_bound *out, lp_error *err);

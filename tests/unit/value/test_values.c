@@ -5,12 +5,15 @@
 #include "common/value/spell.h"
 #include "tests/unit/testing.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 
 static lp_arena arena;
 
 static const lp_type int32 = {LP_INT, 32}, int64 = {LP_INT, 64}, uint64 = {LP_INT, 64, true},
-                     real = {LP_FLOAT, 64}, money = {LP_DECIMAL, .precision = 40, .scale = 2},
+                     real = {LP_FLOAT, 64}, single = {LP_FLOAT, 32},
+                     money = {LP_DECIMAL, .precision = 40, .scale = 2},
                      fine = {LP_DECIMAL, .precision = 76, .scale = 30}, date = {LP_DATE},
                      instant = {LP_TIMESTAMP, .scale = 9, .utc = true}, text = {LP_STRING},
                      bytes = {LP_BINARY}, uuid = {LP_UUID};
@@ -109,15 +112,26 @@ static void values_are_read_as_typed_or_refused(void **state) {
     static const struct {
         const lp_type *type;
         const char *typed;
-    } refused[] = {{&int32, "2147483648"}, {&int32, "7.5"},  {&int32, ""},
-                   {&int32, " "},          {&uint64, "-1"},  {&int64, "9223372036854775808"},
-                   {&money, "0.001"},      {&money, "1e38"}, {&date, "2026-06-15 12:00"},
-                   {&bytes, "a"},          {&uuid, "ff"},    {&real, "1,5"}};
+    } refused[] = {{&int32, "2147483648"}, {&int32, "7.5"},    {&int32, ""},
+                   {&int32, " "},          {&uint64, "-1"},    {&int64, "9223372036854775808"},
+                   {&money, "0.001"},      {&money, "1e38"},   {&date, "2026-06-15 12:00"},
+                   {&bytes, "a"},          {&uuid, "ff"},      {&real, "1,5"},
+                   {&real, "1e999"},       {&single, "-1e39"}, {&bytes, "u42"}};
     lp_value value;
     lp_error err;
     for (size_t i = 0; i < LP_COUNT(refused); i++)
         assert_false(
             lp_value_parse(refused[i].type, lp_view_of(refused[i].typed), NULL, &arena, &value, &err));
+}
+
+static void a_number_past_the_largest_float_is_short_of_infinity(void **state) {
+    (void)state;
+    lp_bound high, low;
+    lp_error err;
+    assert_true(lp_value_parse_bound(&single, lp_view_of("1e39"), NULL, &arena, &high, &err));
+    assert_true(high.value.f >= FLT_MAX && high.value.f < INFINITY);
+    assert_true(lp_value_parse_bound(&single, lp_view_of("-1e39"), NULL, &arena, &low, &err));
+    assert_true(low.value.f == -INFINITY && low.just_above);
 }
 
 static lp_value random_value(unsigned *seed, int kind, int spread) {
@@ -204,6 +218,7 @@ int main(void) {
         cmocka_unit_test(values_read_back_and_their_keys_order),
         cmocka_unit_test(a_key_survives_widening),
         cmocka_unit_test(values_are_read_as_typed_or_refused),
+        cmocka_unit_test(a_number_past_the_largest_float_is_short_of_infinity),
         cmocka_unit_test(runs_of_values_unpack_whole),
         cmocka_unit_test(sums_lose_nothing),
         cmocka_unit_test(a_value_must_suit_its_type_at_every_depth),
