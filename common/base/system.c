@@ -4,12 +4,12 @@
 #include "common/base/text.h"
 
 #include <errno.h>
-#include <openssl/rand.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
+#include <unistd.h>
 
 uint64_t lp_now_ns(void) {
     struct timespec now;
@@ -30,7 +30,7 @@ void lp_sleep_ms(uint64_t milliseconds) {
 }
 
 void lp_random_bytes(void *out, size_t len) {
-    if (RAND_bytes(out, (int)len) != 1)
+    if (getentropy(out, len) != 0)
         abort();
 }
 

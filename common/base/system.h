@@ -6,7 +6,7 @@
 uint64_t lp_now_ns(void); /* monotonic */
 int64_t lp_wall_ms(void); /* since the epoch */
 void lp_sleep_ms(uint64_t milliseconds);
-void lp_random_bytes(void *out, size_t len); /* fit for secrets */
+void lp_random_bytes(void *out, size_t len); /* fit for secrets; at most 256 */
 uint64_t lp_random(void);                    /* quick; not for secrets */
 unsigned lp_core_count(void);                /* within the process's affinity and CPU quota */
 

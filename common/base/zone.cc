@@ -34,7 +34,10 @@ std::map<std::string, known_zone> *list_zones() {
     for (std::filesystem::recursive_directory_iterator at(root, failure), end; at != end;
          at.increment(failure)) {
         std::string name = at->path().lexically_relative(root);
-        if (std::isupper(static_cast<unsigned char>(name[0])) && at->is_regular_file(failure))
+        if (!std::isupper(
+                static_cast<unsigned char>(name[0]))) /* tables, "localtime", and copies of the zones */
+            at.disable_recursion_pending();
+        else if (at->is_regular_file(failure))
             (*zones)[folded(name)].name = name;
     }
     return zones;

@@ -31,6 +31,13 @@ static bool find_field(const lp_type *parent, lp_view name, uint32_t *out) {
            (is_quoted && find_bare_field(parent, (lp_view){name.data + 1, name.len - 2}, out));
 }
 
+static size_t longest_name(const lp_type *parent) {
+    size_t longest = 0;
+    for (uint32_t i = 0; i < parent->field_count; i++)
+        longest = LP_MAX(longest, strlen(parent->fields[i].name));
+    return longest;
+}
+
 /* A field's own name may hold dots, so each dot is tried in turn. `*stop` is the last field gone through. */
 static bool find_path(const lp_type *parent, lp_view name, lp_path *path, lp_path *stop) {
     if (path->depth == LP_MAX_PATH_DEPTH)
@@ -38,8 +45,11 @@ static bool find_path(const lp_type *parent, lp_view name, lp_path *path, lp_pat
     uint32_t *step = &path->steps[path->depth++];
     if (find_field(parent, name, step))
         return true;
+    size_t longest_step = longest_name(parent) + 2; /* with quotes */
     for (size_t dot = 0; dot < name.len; dot++) {
-        if (name.data[dot] != '.' || !find_field(parent, (lp_view){name.data, dot}, step))
+        lp_view first = {name.data, dot};
+        if (name.data[dot] != '.' || lp_view_trim(first).len > longest_step ||
+            !find_field(parent, first, step))
             continue;
         const lp_type *type = &parent->fields[*step].type;
         if (lp_type_is_nested(type))
