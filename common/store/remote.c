@@ -1,10 +1,14 @@
 /* The blocking operations on any remote store, in terms of its cloud's requests. */
+#include "common/base/system.h"
 #include "common/store/backend.h"
 #include "common/store/net/bucket.h"
 
 /* Parts double in size with each thousand, to stay within S3's 10,000 for an object of up to 2.9 TiB. */
 #define FIRST_PART_BYTES ((size_t)8 << 20)
 #define PART_DOUBLINGS 7
+
+#define LEAST_PIECE_BYTES ((size_t)3 << 19) /* about half a round trip on one connection */
+#define MOST_PIECES 16
 
 static bool is_bucket_root(const lp_store *store, const char *name) {
     return lp_store_kind_of(store) != LP_STORE_HTTP && (strcmp(name, "/") == 0 || (!*name && !*store->key));
@@ -16,11 +20,36 @@ static bool run_on_object(lp_store_call call, lp_error *err) {
     return lp_run_call(call, err);
 }
 
-static bool remote_read(lp_store *store, const lp_range *range, lp_object *object, lp_error *err) {
+static bool read_once(lp_store *store, const lp_range *range, lp_object *object, lp_error *err) {
     lp_store_call call = lp_call_for(store, range->length ? "GET" : "HEAD", range->name);
     call.range = *range;
     call.object = object;
     return run_on_object(call, err);
+}
+
+typedef struct {
+    lp_store *store;
+    const lp_range *range;
+    lp_object *object;
+    size_t count;
+} long_read;
+
+static bool read_piece(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker;
+    const long_read *whole = context;
+    size_t start = whole->range->length * number / whole->count;
+    lp_range piece = *whole->range;
+    piece.offset += start;
+    piece.into += start;
+    piece.length = whole->range->length * (number + 1) / whole->count - start;
+    return read_once(whole->store, &piece, number ? NULL : whole->object, err);
+}
+
+/* One connection is slow, so a long range comes over several. */
+static bool remote_read(lp_store *store, const lp_range *range, lp_object *object, lp_error *err) {
+    long_read whole = {store, range, object, LP_MIN(range->length / LEAST_PIECE_BYTES, MOST_PIECES)};
+    return whole.count < 2 ? read_once(store, range, object, err)
+                           : lp_parallel(whole.count, (unsigned)whole.count, read_piece, &whole, err);
 }
 
 static bool remote_stat(lp_store *store, const char *name, lp_object *object, lp_error *err) {
