@@ -5,9 +5,6 @@
 
 #include <jansson.h>
 
-/* One file of a table's metadata, stored or uncompressed. */
-#define LP_MAX_METADATA_BYTES (1u << 30)
-
 /* An integer too large for 64 bits becomes a string of its digits. Release with json_decref. */
 json_t *lp_json_parse(lp_view text, lp_error *err);
 

@@ -2,9 +2,7 @@
 #pragma once
 
 #include "common/lake/deletes/deletes.h"
-
-/* Requests at once, when many small objects must be read. */
-#define LP_LAKE_THREADS 16
+#include "common/lake/objects.h"
 
 typedef struct {
     lp_lake_listing public;

@@ -5,6 +5,7 @@ sources += files(
   'json.c',
   'lake.c',
   'listing.c',
+  'objects.c',
   'paths.c',
   'scan.c',
   'deletes/deletes.c',

@@ -57,15 +57,12 @@ static bool visit_rows(scanner *rows, lp_pq_reader *reader, lp_error *err) {
     return false;
 }
 
-bool lp_scan_rows(lp_store *store, const lp_lake_file *file, const lp_row_scan *scan, lp_error *err) {
-    lp_object object;
-    if (!lp_store_stat(store, file->name, &object, err))
-        return false;
+/* Closes `parquet`, which is NULL if it did not open. */
+static bool scan_parquet(lp_pq_file *parquet, const lp_lake_file *file, const lp_row_scan *scan,
+                         lp_error *err) {
     scanner rows = {file, scan};
     rows.bindings = LP_ARENA_NEW(&rows.arena, lp_binding, scan->column_count);
     rows.cells = LP_ARENA_NEW(&rows.arena, lp_value, scan->column_count);
-    lp_pq_file *parquet =
-        lp_pq_open_stored(store, (lp_range){.name = file->name, .etag = object.etag}, object.size, err);
     lp_pq_selection selection;
     lp_pq_reader *reader = parquet && bind_columns(&rows, parquet, &selection, err)
                                ? lp_pq_reader_new(parquet, selection)
@@ -78,6 +75,19 @@ bool lp_scan_rows(lp_store *store, const lp_lake_file *file, const lp_row_scan *
     return ok || lp_fail_in(err, "%s", file->name);
 }
 
+bool lp_scan_rows(lp_store *store, const lp_lake_file *file, const lp_row_scan *scan, lp_error *err) {
+    lp_object object;
+    return lp_store_stat(store, file->name, &object, err) &&
+           scan_parquet(lp_pq_open_stored(store, (lp_range){.name = file->name, .etag = object.etag},
+                                          object.size, err),
+                        file, scan, err);
+}
+
 bool lp_scan_file(lp_store *store, const char *name, const lp_row_scan *scan, lp_error *err) {
     return lp_scan_rows(store, &(lp_lake_file){.name = name, .constants = &lp_no_constants}, scan, err);
+}
+
+bool lp_scan_bytes(lp_view bytes, const char *name, const lp_row_scan *scan, lp_error *err) {
+    return scan_parquet(lp_pq_open(lp_pq_source_of(&bytes), err),
+                        &(lp_lake_file){.name = name, .constants = &lp_no_constants}, scan, err);
 }

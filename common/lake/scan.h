@@ -23,7 +23,12 @@ typedef struct {
     void *context;
 } lp_row_scan;
 
+/* A file up to this size is better fetched whole than by its footer and columns. */
+#define LP_SMALL_FILE_BYTES (1 << 20)
+
 /* Of `file`, only the name and constants matter. Errors name it. */
 bool lp_scan_rows(lp_store *store, const lp_lake_file *file, const lp_row_scan *scan, lp_error *err);
 /* For a file without partition values. */
 bool lp_scan_file(lp_store *store, const char *name, const lp_row_scan *scan, lp_error *err);
+/* The same for one that has been fetched whole. */
+bool lp_scan_bytes(lp_view bytes, const char *name, const lp_row_scan *scan, lp_error *err);

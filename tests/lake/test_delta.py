@@ -77,7 +77,7 @@ def test_partition_values_are_typed(root, lake):
     }
     table = pa.table({"k": [1, 1], "n": [0, 1]} | columns)
     write_deltalake(root, table, partition_by=list(columns))
-    lake.update("--writer-zone", "UTC")
+    lake.update()
     assert sorted(lake.rows(), key=lambda row: row["n"]) == truth.spell_table(table)
 
 
@@ -105,6 +105,29 @@ def test_a_timestamp_without_an_offset_needs_its_writers_zone(root, lake):
     ]
     assert set(lake.column("wall")) == {"2026-07-01T00:00:00.000000"}
     product.run("verify", lake.index, "--deep")
+
+
+def test_a_table_that_only_delta_rs_has_added_to_needs_no_zone(root, lake):
+    rows = pa.table({"k": [1], "at": pa.array([0], pa.timestamp("us", "UTC"))})
+    for _ in range(2):
+        brief = {"delta.logRetentionDuration": "interval 0 seconds"}
+        write_deltalake(root, rows, mode="append", partition_by=["at"], configuration=brief)
+    DeltaTable(root).create_checkpoint()
+    DeltaTable(root).cleanup_metadata()
+    assert not (root / "_delta_log" / f"{0:020}.json").exists()
+    lake.update()
+    assert lake.column("at") == ["1970-01-01T00:00:00.000000Z"] * 2
+
+    size = put(root / "spark.parquet", k=[1]).stat().st_size
+    add = {"path": "spark.parquet", "size": size, "modificationTime": 1, "dataChange": True}
+    actions = [
+        {"commitInfo": {"engineInfo": "Apache-Spark/3.5.1 Delta-Lake/3.2.0"}},
+        {"add": add | {"partitionValues": {"at": "1970-01-01 09:00:00"}}},
+    ]
+    (root / "_delta_log" / f"{2:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    write_deltalake(root, rows, mode="append", partition_by=["at"])
+    DeltaTable(root).create_checkpoint()
+    assert "--writer-zone" in lake.refusal()
 
 
 def test_a_rewrite_takes_the_writers_zone_too(root, tmp_path):

@@ -201,6 +201,23 @@ def test_a_shared_delete_file_is_read_once(store, remote_root, remote):
     assert sorted(remote.column("n")) == list(range(40))
 
 
+@pytest.mark.parametrize("kind", ["positions", "equality"])
+def test_many_small_delete_files_all_apply_and_a_missing_one_is_named(root, lake, kind):
+    def delete(n):
+        name = f"d{n}.parquet"
+        return table.positions(name, (a, n), (b, n)) if kind == "positions" else table.equality(name, n=[n])
+
+    table = Iceberg(root, LONGS)
+    a, b = (table.file(f"{k}.parquet", k=[k] * 150, n=range(150)) for k in range(2))
+    table.commit(a, b)
+    table.commit(*map(delete, range(1, 149)))
+    (root / "data/d70.parquet").rename(root / "aside")
+    assert "d70.parquet" in lake.refusal()
+    (root / "aside").rename(root / "data/d70.parquet")
+    lake.update()
+    assert lake.column("n", 0) == lake.column("n", 1) == [0, 149]
+
+
 TYPED = {  # Iceberg's type, Avro's, the value, its JSON in a schema, and lakepoint's spelling
     "b": ("boolean", "boolean", True, True, True),
     "f": ("float", "float", 0.1, 0.1, product.Real("0.1")),

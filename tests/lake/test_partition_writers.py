@@ -52,8 +52,8 @@ def rows_with(values, name="p"):
     return pa.table({"k": [1] * len(values), "n": range(len(values)), name: values})
 
 
-def served(lake, *flags):
-    lake.update(*flags)
+def served(lake):
+    lake.update()
     return sorted(lake.rows(), key=lambda row: row["n"])
 
 
@@ -85,7 +85,7 @@ def test_deltalake(root, lake, kind):
     rows = rows_with(TYPED[kind], "my é col")
     write_deltalake(root, rows, partition_by=["my é col"])
     DeltaTable(root).create_checkpoint()
-    assert served(lake, "--writer-zone", "UTC") == truth.spell_table(rows)
+    assert served(lake) == truth.spell_table(rows)
 
 
 @pytest.mark.parametrize("kind", TYPED | ICEBERG_ONLY)

@@ -45,8 +45,9 @@ bool lp_apply_deletes(lp_store *store, const lp_lake_file *file, lp_row_set *set
         return lp_fail(err, LP_E_LIMIT, "the file has more than %llu rows", LP_MAX_ROWS_WITH_DELETES);
     set->words = LP_NEW_ARRAY(uint64_t, set->rows / 64 + 1);
     bool ok = !deletes->vector || lp_apply_vector(store, deletes->vector, set, err);
-    LP_EACH (positions, &deletes->position_files)
-        ok = ok && lp_apply_positions(store, *positions, deletes->path, set, err);
+    for (size_t i = 0; i < LP_COUNT(deletes->position_scopes); i++)
+        ok = ok && lp_apply_positions(store, deletes->position_scopes[i], deletes->path, deletes->sequence,
+                                      set, err);
     LP_EACH (equality, &deletes->equality_sets)
         ok = ok && lp_apply_equality(store, *equality, file, deletes->sequence, set, err);
     set->count = ok ? lp_row_set_tally(set) : 0;

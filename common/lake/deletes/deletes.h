@@ -12,9 +12,11 @@
 /* What lp_lake_file.deletes points to. */
 typedef struct {
     const lp_deletion_vector *vector;
-    const char *path; /* as position deletes spell it */
-    LP_VEC(lp_position_deletes *) position_files;
-    int64_t sequence; /* only later equality deletes apply */
+    lp_view path;     /* as position deletes spell it */
+    int64_t sequence; /* of its data */
+    /* The first position delete files of its own scope and of its partition's. Not all of a scope's reach it.
+     */
+    lp_position_deletes *position_scopes[2];
     LP_VEC(lp_equality_deletes *) equality_sets;
 } lp_file_deletes;
 

@@ -2,6 +2,7 @@
 #include "common/lake/deletes/equality.h"
 
 #include "common/base/hash.h"
+#include "common/lake/objects.h"
 #include "common/value/key.h"
 
 #define SLOTS_AT_ONCE 8
@@ -13,6 +14,7 @@ typedef struct {
 } slot;
 
 typedef struct {
+    lp_store *store;
     lp_equality_deletes *deletes;
     int64_t sequence;   /* of the file being read */
     uint64_t rows_left; /* that the table has room for */
@@ -91,15 +93,24 @@ static bool make_table(pass *rows, lp_error *err) {
     return lp_scratch_take(deletes->scratch, deletes->slot_count * sizeof(slot), &deletes->table, err);
 }
 
-static bool load_keys(lp_store *store, pass *rows, lp_error *err) {
+static bool take_file(void *context, size_t number, lp_view bytes, lp_error *err) {
+    pass *rows = context;
     const lp_equality_deletes *deletes = rows->deletes;
+    const lp_equality_file *file = &deletes->files.items[number];
     lp_row_scan scan = {deletes->columns, deletes->column_count, .required = true, .visit = take_key,
                         .context = rows};
-    bool ok = make_table(rows, err);
-    LP_EACH (file, &deletes->files) {
-        rows->sequence = file->sequence;
-        ok = ok && lp_scan_file(store, file->name, &scan, err);
-    }
+    rows->sequence = file->sequence;
+    return file->size <= LP_SMALL_FILE_BYTES ? lp_scan_bytes(bytes, file->name, &scan, err)
+                                             : lp_scan_file(rows->store, file->name, &scan, err);
+}
+
+static bool load_keys(pass *rows, lp_error *err) {
+    lp_wanted_objects small = {0};
+    LP_EACH (file, &rows->deletes->files)
+        LP_PUSH(&small, file->size <= LP_SMALL_FILE_BYTES ? (lp_wanted_object){file->name, file->size}
+                                                          : (lp_wanted_object){0});
+    bool ok = make_table(rows, err) && lp_get_in_order(rows->store, &small, take_file, rows, err);
+    LP_VEC_FREE(&small);
     return ok;
 }
 
@@ -117,9 +128,9 @@ static bool test_row(void *context, uint64_t row, const lp_value *cells, lp_erro
 /* The keys do not change once they are loaded, so files are tested against them outside the lock. */
 bool lp_apply_equality(lp_store *store, lp_equality_deletes *deletes, const lp_lake_file *file,
                        int64_t sequence, lp_row_set *set, lp_error *err) {
-    pass rows = {deletes, .set = set};
+    pass rows = {store, deletes, .set = set};
     pthread_mutex_lock(&deletes->lock);
-    bool ok = deletes->loaded = deletes->loaded || load_keys(store, &rows, err);
+    bool ok = deletes->loaded = deletes->loaded || load_keys(&rows, err);
     pthread_mutex_unlock(&deletes->lock);
 
     rows.sequence = sequence;

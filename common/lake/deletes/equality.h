@@ -14,8 +14,8 @@
 typedef struct {
     const char *name;
     int64_t sequence;
-    uint64_t rows; /* as its manifest says */
-    uint64_t tag;  /* of this file and all the later ones of its set */
+    uint64_t rows, size; /* as its manifest says */
+    uint64_t tag;        /* of this file and all the later ones of its set */
 } lp_equality_file;
 
 /* The equality delete files of one scope that compare the same columns. They are merged when read, so a row

@@ -1,10 +1,13 @@
 #include "common/lake/deletes/positions.h"
 
+#include "common/base/system.h"
+#include "common/lake/objects.h"
 #include "common/lake/scan.h"
 
 #include <inttypes.h>
 
 #define RUN_BYTES (64 << 10)
+#define DECODED_SIZE 16 /* of a file, roughly, against its stored size */
 
 /* Where some positions of one path lie in the scratch. A run's bytes start with the run before it, which is
  * all zeros for the first, and go on with each position's distance from the last, as a varint that wraps
@@ -55,8 +58,47 @@ static bool load_positions(lp_store *store, lp_position_deletes *file, lp_error 
     loader load = {file};
     lp_row_scan scan = {columns, LP_COUNT(columns), .required = true, .visit = take_position,
                         .context = &load};
-    bool ok = lp_scan_file(store, file->name, &scan, err) && end_run(&load, err);
+    lp_buf whole = {0};
+    bool ok = file->size <= LP_SMALL_FILE_BYTES
+                  ? lp_store_get(store, file->name, LP_MAX_METADATA_BYTES, &whole, NULL, err) &&
+                        lp_scan_bytes(lp_buf_view(&whole), file->name, &scan, err)
+                  : lp_scan_file(store, file->name, &scan, err);
+    file->loaded = ok && end_run(&load, err);
+    if (!file->loaded)
+        lp_drop_positions(file);
+    lp_buf_free(&whole);
     lp_buf_free(&load.bytes);
+    return file->loaded;
+}
+
+typedef struct {
+    lp_store *store;
+    LP_VEC(lp_position_deletes *) files;
+} small_files;
+
+static bool load_small_file(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker;
+    const small_files *small = context;
+    lp_position_deletes *file = small->files.items[number];
+    pthread_mutex_lock(&file->lock);
+    bool ok = file->loaded || load_positions(small->store, file, err);
+    pthread_mutex_unlock(&file->lock);
+    return ok;
+}
+
+/* Small files cost a round trip each and little memory, so they are read side by side. */
+static bool load_small_files(lp_store *store, lp_position_deletes *first, lp_view path, int64_t sequence,
+                             lp_error *err) {
+    small_files small = {store};
+    uint64_t bytes = 0;
+    for (lp_position_deletes *file = first; file; file = file->next)
+        if (!file->loaded && file->size <= LP_SMALL_FILE_BYTES && lp_positions_reach(file, path, sequence)) {
+            LP_PUSH(&small.files, file);
+            bytes += file->size;
+        }
+    bool ok = lp_parallel(small.files.count, lp_threads_for(small.files.count, bytes * DECODED_SIZE),
+                          load_small_file, &small, err);
+    LP_VEC_FREE(&small.files);
     return ok;
 }
 
@@ -73,17 +115,24 @@ static bool add_runs(const lp_scratch *scratch, run next, lp_row_set *set, lp_er
     return !next.len;
 }
 
-bool lp_apply_positions(lp_store *store, lp_position_deletes *file, const char *path, lp_row_set *set,
-                        lp_error *err) {
+static bool apply_file(lp_store *store, lp_position_deletes *file, lp_view path, lp_row_set *set,
+                       lp_error *err) {
     pthread_mutex_lock(&file->lock);
-    bool ok = file->loaded = file->loaded || load_positions(store, file, err);
+    bool ok = file->loaded || load_positions(store, file, err);
     uint32_t number;
-    run last = ok && lp_intern_find(&file->paths, lp_view_of(path), &number) ? file->last_runs.items[number]
-                                                                             : (run){0};
-    if (!ok || --file->users == 0)
+    run last = ok && lp_intern_find(&file->paths, path, &number) ? file->last_runs.items[number] : (run){0};
+    if (ok && --file->users == 0)
         lp_drop_positions(file);
     pthread_mutex_unlock(&file->lock);
     return ok && add_runs(file->scratch, last, set, err);
+}
+
+bool lp_apply_positions(lp_store *store, lp_position_deletes *first, lp_view path, int64_t sequence,
+                        lp_row_set *set, lp_error *err) {
+    bool ok = load_small_files(store, first, path, sequence, err);
+    for (lp_position_deletes *file = first; ok && file; file = file->next)
+        ok = !lp_positions_reach(file, path, sequence) || apply_file(store, file, path, set, err);
+    return ok;
 }
 
 void lp_drop_positions(lp_position_deletes *file) {

@@ -25,6 +25,8 @@ typedef struct {
 
 typedef struct {
     lp_lister *lister;
+    int64_t version;
+    const char *writer_zone; /* or NULL */
     json_t *protocol, *metadata;
     lp_intern names, partition_keys;
     LP_VEC(entry) entries;
@@ -112,6 +114,19 @@ static bool take_action(void *context, json_t *line, lp_error *err) {
     return (!remove || take_remove(state, remove, err)) && (!add || take_add(state, add, err));
 }
 
+/* A commit's engine says little about its own files, since compactions, deletes and restores repeat the texts
+ * of others. But a table that only delta-rs has added to is in UTC. */
+static bool type_partition(snapshot *state, partition *folder, const lp_type *columns, lp_error *err) {
+    bool is_utc = false;
+    if (!state->writer_zone && lp_delta_needs_zone(folder->texts, columns) &&
+        !lp_delta_is_from_delta_rs(state->lister->store, state->version, &is_utc, err))
+        return false;
+    if (is_utc)
+        state->writer_zone = "UTC";
+    return lp_delta_partition_of(folder->texts, columns, state->writer_zone, &state->lister->arena,
+                                 &folder->typed, err);
+}
+
 static bool attach_vector(lp_lister *lister, const json_t *descriptor, lp_lake_file *file, lp_error *err) {
     lp_file_deletes *deletes = LP_ARENA_NEW(&lister->arena, lp_file_deletes, 1);
     deletes->vector = lp_delta_vector(lister, descriptor, err);
@@ -139,9 +154,7 @@ static bool list_entry(snapshot *state, const entry *live, const lp_type *partit
         lp_hash_seeded(lp_json_view(json_object_get(state->metadata, "id")), (uint64_t)live->modified_ms) +
         file.size;
     partition *folder = &state->partitions.items[live->partition];
-    if ((folder->typed.values.tag == LP_V_NULL &&
-         !lp_delta_partition_of(folder->texts, partition_columns, lister->options->writer_zone,
-                                &lister->arena, &folder->typed, err)) ||
+    if ((folder->typed.values.tag == LP_V_NULL && !type_partition(state, folder, partition_columns, err)) ||
         (live->vector && !attach_vector(lister, live->vector, &file, err)))
         return lp_fail_in(err, "%s", file.name);
     file.constant_values = folder->typed.values;
@@ -150,7 +163,7 @@ static bool list_entry(snapshot *state, const entry *live, const lp_type *partit
     return true;
 }
 
-static bool list_snapshot(snapshot *state, int64_t version, lp_error *err) {
+static bool list_snapshot(snapshot *state, lp_error *err) {
     lp_lister *lister = state->lister;
     lp_delta_schema *schema = LP_ARENA_NEW(&lister->arena, lp_delta_schema, 1);
     if (!lp_delta_schema_of(state->protocol, state->metadata, &lister->arena, schema, err))
@@ -160,8 +173,8 @@ static bool list_snapshot(snapshot *state, int64_t version, lp_error *err) {
         lp_json_view(json_object_get(settings, "delta.universalFormat.enabledFormats")).len;
     lister->public.kind = LP_LAKE_DELTA;
     lister->public.schema = &schema->table;
-    lister->public.pin = lp_arena_format(&lister->arena, "%" PRId64, version);
-    lister->public.snapshot = lp_arena_format(&lister->arena, "version %" PRId64, version);
+    lister->public.pin = lp_arena_format(&lister->arena, "%" PRId64, state->version);
+    lister->public.snapshot = lp_arena_format(&lister->arena, "version %" PRId64, state->version);
     LP_EACH (file, &state->entries)
         if (file->is_live && !list_entry(state, file, &schema->partitions, err))
             return false;
@@ -183,12 +196,11 @@ static void snapshot_free(snapshot *state) {
 }
 
 bool lp_list_delta(lp_lister *lister, const char *pin, lp_error *err) {
-    int64_t version = LP_DELTA_LATEST;
-    if (pin && !lp_parse_int(lp_view_of(pin), &version))
+    snapshot state = {lister, LP_DELTA_LATEST, lister->options->writer_zone};
+    if (pin && !lp_parse_int(lp_view_of(pin), &state.version))
         return lp_fail(err, LP_E_BAD_REQUEST, "'%s' is not a version of a Delta table", pin);
-    snapshot state = {lister};
-    bool ok = lp_delta_replay(lister->store, &version, take_action, &state, err) &&
-              list_snapshot(&state, version, err);
+    bool ok = lp_delta_replay(lister->store, &state.version, take_action, &state, err) &&
+              list_snapshot(&state, err);
     snapshot_free(&state);
     return ok;
 }

@@ -1,18 +1,18 @@
 #include "common/lake/delta/log.h"
 
-#include "common/base/system.h"
+#include "common/base/arena.h"
 #include "common/base/text.h"
 #include "common/lake/delta/checkpoint.h"
-#include "common/lake/listing.h"
+#include "common/lake/objects.h"
 
 #include <inttypes.h>
 
 #define FOLDER "_delta_log"
 #define VERSION_DIGITS 20
-#define COMMITS_AT_ONCE 64
 
 typedef struct {
     const char *name;
+    uint64_t size;
     int64_t version;
     uint64_t part, parts; /* of a checkpoint; 1 and 1 unless it is a multi-part one */
 } log_file;
@@ -42,7 +42,7 @@ static bool parse_checkpoint_name(lp_view rest, log_file *file) {
 static bool note_file(void *context, const lp_listed *entry, lp_error *err) {
     (void)err;
     delta_log *log = context;
-    log_file file = {.part = 1, .parts = 1};
+    log_file file = {.size = entry->size, .part = 1, .parts = 1};
     lp_view rest = lp_view_of(entry->name), digits;
     if (entry->is_folder || !lp_take_prefix(&rest, FOLDER "/") || !lp_take(&rest, VERSION_DIGITS, &digits) ||
         !lp_parse_int(digits, &file.version) || file.version < 0 || file.version > log->wanted)
@@ -109,29 +109,31 @@ static bool list_log(delta_log *log, lp_error *err) {
     return list_from(log, hint, err) && (!hint || latest_checkpoint(log) || list_from(log, 0, err));
 }
 
-typedef struct {
-    lp_store *table;
-    const log_file *files;
-    lp_buf contents[COMMITS_AT_ONCE];
-} commit_batch;
-
-static bool fetch_commit(void *context, size_t number, unsigned worker, lp_error *err) {
-    (void)worker;
-    commit_batch *batch = context;
-    return lp_store_get(batch->table, batch->files[number].name, LP_MAX_METADATA_BYTES,
-                        &batch->contents[number], NULL, err);
+static bool read_commits(delta_log *log, lp_object_visitor *visit, void *context, lp_error *err) {
+    lp_wanted_objects commits = {0};
+    LP_EACH (commit, &log->commits)
+        LP_ARENA_PUSH(&log->arena, &commits, (lp_wanted_object){commit->name, commit->size});
+    return lp_get_in_order(log->table, &commits, visit, context, err);
 }
 
-static bool replay_commits(lp_store *table, const log_file *files, size_t count, lp_json_visitor *visit,
-                           void *context, lp_error *err) {
-    commit_batch batch = {table, files};
-    bool ok = lp_parallel(count, LP_LAKE_THREADS, fetch_commit, &batch, err);
-    for (size_t i = 0; i < count; i++) {
-        ok = ok && (lp_json_each_line(lp_buf_view(&batch.contents[i]), visit, context, err) ||
-                    lp_fail_in(err, "%s", files[i].name));
-        lp_buf_free(&batch.contents[i]);
-    }
-    return ok;
+static void log_free(delta_log *log) {
+    LP_VEC_FREE(&log->commits);
+    LP_VEC_FREE(&log->checkpoints);
+    lp_arena_free(&log->arena);
+}
+
+/* Replaying */
+
+typedef struct {
+    const delta_log *log;
+    lp_json_visitor *visit;
+    void *context;
+} player;
+
+static bool play_commit(void *context, size_t number, lp_view lines, lp_error *err) {
+    const player *play = context;
+    return lp_json_each_line(lines, play->visit, play->context, err) ||
+           lp_fail_in(err, "%s", play->log->commits.items[number].name);
 }
 
 /* Drops the commits up to `*version`, and moves that on to the last of the rest. */
@@ -159,18 +161,55 @@ static bool replay(delta_log *log, int64_t *version, lp_json_visitor *visit, voi
     bool ok = keep_later_commits(log, version, err);
     for (uint64_t i = 0; ok && checkpoint && i < checkpoint->parts; i++)
         ok = lp_delta_read_checkpoint(log->table, checkpoint[i].name, visit, context, err);
-    for (size_t at = 0; ok && at < log->commits.count; at += COMMITS_AT_ONCE)
-        ok = replay_commits(log->table, log->commits.items + at,
-                            LP_MIN(COMMITS_AT_ONCE, log->commits.count - at), visit, context, err);
-    return ok;
+    return ok && read_commits(log, play_commit, &(player){log, visit, context}, err);
 }
 
 bool lp_delta_replay(lp_store *table, int64_t *version, lp_json_visitor *visit, void *context,
                      lp_error *err) {
     delta_log log = {table, *version};
     bool ok = list_log(&log, err) && replay(&log, version, visit, context, err);
-    LP_VEC_FREE(&log.commits);
-    LP_VEC_FREE(&log.checkpoints);
-    lp_arena_free(&log.arena);
+    log_free(&log);
+    return ok;
+}
+
+/* Writers */
+
+typedef struct {
+    bool adds, is_delta_rs;
+} commit_facts;
+
+typedef struct {
+    const delta_log *log;
+    bool has_delta_rs, has_other;
+} writers;
+
+static bool note_facts(void *context, json_t *line, lp_error *err) {
+    (void)err;
+    static const char *const members[] = {"engineInfo", "clientVersion"};
+    commit_facts *facts = context;
+    facts->adds = facts->adds || json_is_object(json_object_get(line, "add"));
+    for (size_t i = 0; i < LP_COUNT(members); i++) {
+        lp_view engine = lp_json_view(json_object_get(json_object_get(line, "commitInfo"), members[i]));
+        facts->is_delta_rs = facts->is_delta_rs || lp_take_prefix(&engine, "delta-rs");
+    }
+    return true;
+}
+
+static bool note_writer(void *context, size_t number, lp_view lines, lp_error *err) {
+    writers *seen = context;
+    commit_facts facts = {0};
+    if (!play_commit(&(player){seen->log, note_facts, &facts}, number, lines, err))
+        return false;
+    seen->has_delta_rs = seen->has_delta_rs || facts.is_delta_rs;
+    seen->has_other = seen->has_other || (facts.adds && !facts.is_delta_rs);
+    return true;
+}
+
+bool lp_delta_is_from_delta_rs(lp_store *table, int64_t version, bool *out, lp_error *err) {
+    delta_log log = {table, version};
+    writers seen = {&log};
+    bool ok = list_from(&log, 0, err) && read_commits(&log, note_writer, &seen, err);
+    *out = seen.has_delta_rs && !seen.has_other;
+    log_free(&log);
     return ok;
 }

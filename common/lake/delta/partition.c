@@ -44,15 +44,19 @@ static bool lacks_offset(const lp_type *type, lp_view text) {
     return type->kind == LP_TIMESTAMP && type->utc && lp_parse_moment(text, &moment) && !moment.absolute;
 }
 
-/* Such a time is on its writer's clock, which the log does not record. Nor does a commit's engine tell, since
- * compactions, deletes and restores repeat the texts of other engines. */
+bool lp_delta_needs_zone(json_t *texts, const lp_type *columns) {
+    for (uint32_t i = 0; i < columns->field_count; i++)
+        if (lacks_offset(&columns->fields[i].type, text_of(texts, columns->fields[i].name)))
+            return true;
+    return false;
+}
+
 static bool place_in_zone(const char *writer_zone, lp_value *time, uint64_t *tag, lp_error *err) {
     const lp_zone *zone;
     if (!writer_zone || !lp_zone_find(lp_view_of(writer_zone), &zone))
         return lp_fail(
             err, LP_E_BAD_REQUEST,
-            "its timestamp has no offset, and the table does not record its writer's time zone; give that "
-            "with --writer-zone: UTC for delta-rs, or the spark.sql.session.timeZone of Spark");
+            "its timestamp has no offset, and the log does not show its writer's time zone; give that with --writer-zone, which for Spark is the writing session's spark.sql.session.timeZone");
     int64_t instant = lp_zone_to_epoch(zone, time->i);
     if (instant != time->i)
         *tag = lp_hash_seeded((lp_view){(const uint8_t *)&instant, sizeof instant}, *tag);

@@ -1,6 +1,6 @@
 #include "common/lake/iceberg/inflate.h"
 
-#include "common/lake/json.h"
+#include "common/lake/objects.h"
 
 #define ZLIB_CONST
 #include <snappy-c.h>

@@ -9,8 +9,16 @@
 #include <strings.h>
 
 /* The fields that are read, and the ids that the specification gives them. */
-enum { MANIFEST_PATH, MANIFEST_SPEC, MANIFEST_SEQUENCE, MANIFEST_ADDED, MANIFEST_EXISTING, MANIFEST_KEY };
-static const int32_t manifest_ids[] = {500, 502, 515, 504, 505, 519};
+enum {
+    MANIFEST_PATH,
+    MANIFEST_SPEC,
+    MANIFEST_SEQUENCE,
+    MANIFEST_ADDED,
+    MANIFEST_EXISTING,
+    MANIFEST_KEY,
+    MANIFEST_SIZE
+};
+static const int32_t manifest_ids[] = {500, 502, 515, 504, 505, 519, 501};
 
 enum {
     STATUS,
@@ -48,6 +56,7 @@ typedef struct {
     const char *recorded;
     lp_arena *arenas;
     LP_VEC(manifest) manifests;
+    uint64_t total_bytes; /* of those, where the snapshot gives it */
     struct {
         lp_avro_reader *data, *deletes; /* data manifests are mostly bounds, which are stepped over */
         lp_buf bytes;
@@ -197,6 +206,7 @@ static bool take_manifest(void *context, const lp_value *fields, lp_error *err) 
                        int_or(fields[MANIFEST_SPEC], -1), int_or(fields[MANIFEST_SEQUENCE], 0),
                        counted ? added + existing : -1};
     LP_PUSH(&snapshot->manifests, source);
+    snapshot->total_bytes += (uint64_t)int_or(fields[MANIFEST_SIZE], 0);
     return refuse_encryption(fields[MANIFEST_KEY], source.path, err);
 }
 
@@ -228,7 +238,8 @@ bool lp_iceberg_read_snapshot(const lp_lister *lister, const lp_iceberg_schemas 
                               lp_error *err) {
     snapshot_reader reader = {lister, schemas, recorded, out->arenas};
     bool ok = find_manifests(&reader, snapshot, err) &&
-              lp_parallel(reader.manifests.count, LP_LAKE_THREADS, read_manifest, &reader, err);
+              lp_parallel(reader.manifests.count, lp_threads_for(reader.manifests.count, reader.total_bytes),
+                          read_manifest, &reader, err);
     LP_EACH (source, &reader.manifests) {
         LP_EACH (entry, &source->entries)
             LP_PUSH(&out->entries, *entry);

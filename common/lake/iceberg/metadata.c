@@ -5,6 +5,7 @@
 #include "common/lake/detect.h"
 #include "common/lake/iceberg/inflate.h"
 #include "common/lake/names.h"
+#include "common/lake/objects.h"
 
 #define FOLDER "metadata"
 #define HINT FOLDER "/version-hint.text"

@@ -3,18 +3,16 @@
 #include "common/base/hash.h"
 #include "common/value/pack.h"
 
-/* A deletion vector or a position delete file. */
-typedef struct positional {
-    const struct positional *next;
-    const lp_iceberg_entry *entry;
-    const lp_deletion_vector *vector;
-    lp_position_deletes *file;
-    uint64_t tag;
-} positional;
+typedef struct aimed_vector {
+    const struct aimed_vector *next;
+    int64_t sequence;
+    lp_deletion_vector vector;
+} aimed_vector;
 
 /* The deletes aimed at one data file, at one partition, or at the whole table. */
 typedef struct {
-    const positional *positionals;
+    const aimed_vector *vectors;
+    lp_position_deletes *positions;
     lp_equality_deletes *equalities;
 } scope;
 
@@ -26,7 +24,6 @@ struct lp_delete_scopes {
     LP_VEC(lp_equality_deletes *) sets;
     LP_VEC(const lp_table_column *) column_lists;
     lp_buf key;
-    lp_arena arena;
 };
 
 lp_delete_scopes *lp_delete_scopes_new(lp_lister *lister, const lp_iceberg_schemas *schemas) {
@@ -43,7 +40,6 @@ void lp_delete_scopes_free(lp_delete_scopes *scopes) {
     LP_VEC_FREE(&scopes->sets);
     LP_VEC_FREE(&scopes->column_lists);
     lp_buf_free(&scopes->key);
-    lp_arena_free(&scopes->arena);
     free(scopes);
 }
 
@@ -82,23 +78,26 @@ static scope find_scope(const lp_delete_scopes *scopes, lp_view key) {
     return lp_intern_find(&scopes->scope_keys, key, &number) ? scopes->scopes.items[number] : (scope){0};
 }
 
-static void add_positional(lp_delete_scopes *scopes, const lp_iceberg_entry *entry, const char *name) {
+static void add_vector(lp_delete_scopes *scopes, const lp_iceberg_entry *entry, const char *name) {
+    scope *target = make_scope(scopes, file_key(scopes, entry->first_path));
+    aimed_vector *added = LP_ARENA_NEW(&scopes->lister->arena, aimed_vector, 1);
+    *added = (aimed_vector){target->vectors, entry->sequence, entry->vector};
+    added->vector.name = name;
+    target->vectors = added;
+}
+
+static void add_positions(lp_delete_scopes *scopes, const lp_iceberg_entry *entry, const char *name) {
     bool has_one_target = entry->first_path.len && lp_view_equal(entry->first_path, entry->last_path);
     scope *target = make_scope(scopes, has_one_target ? file_key(scopes, entry->first_path)
                                                       : partition_key(scopes, entry));
-    positional *added = LP_ARENA_NEW(&scopes->arena, positional, 1);
-    *added = (positional){target->positionals, entry};
-    target->positionals = added;
-    if (entry->content == LP_ICEBERG_POSITIONS) {
-        added->file = lp_position_deletes_new(&scopes->lister->deletes, name);
-        added->tag = lp_hash(lp_view_of(name));
-        return;
-    }
-    lp_deletion_vector *vector = LP_ARENA_NEW(&scopes->lister->arena, lp_deletion_vector, 1);
-    *vector = entry->vector;
-    vector->name = name;
-    added->vector = vector;
-    added->tag = lp_deletion_vector_tag(vector);
+    lp_position_deletes *added = lp_position_deletes_new(&scopes->lister->deletes, name);
+    added->size = entry->size;
+    added->tag = lp_hash(lp_view_of(name));
+    added->sequence = entry->sequence;
+    added->first_path = lp_arena_copy(&scopes->lister->arena, entry->first_path);
+    added->last_path = lp_arena_copy(&scopes->lister->arena, entry->last_path);
+    added->next = target->positions;
+    target->positions = added;
 }
 
 static const lp_table_column *find_columns(lp_delete_scopes *scopes, lp_value ids, lp_error *err) {
@@ -142,7 +141,8 @@ static bool add_equality(lp_delete_scopes *scopes, const lp_iceberg_entry *entry
         target->equalities = set;
         LP_PUSH(&scopes->sets, set);
     }
-    LP_PUSH(&scopes->sets.items[number]->files, (lp_equality_file){name, entry->sequence, entry->rows});
+    LP_PUSH(&scopes->sets.items[number]->files,
+            (lp_equality_file){name, entry->sequence, entry->rows, entry->size});
     return true;
 }
 
@@ -150,7 +150,7 @@ bool lp_delete_scopes_add(lp_delete_scopes *scopes, const lp_iceberg_entry *entr
                           lp_error *err) {
     if (entry->content == LP_ICEBERG_EQUALITY)
         return add_equality(scopes, entry, name, err);
-    add_positional(scopes, entry, name);
+    (entry->content == LP_ICEBERG_VECTOR ? add_vector : add_positions)(scopes, entry, name);
     return true;
 }
 
@@ -170,37 +170,34 @@ void lp_delete_scopes_seal(lp_delete_scopes *scopes) {
 }
 
 typedef struct {
-    const lp_iceberg_entry *data;
     lp_file_deletes deletes;
     uint64_t tag;
     lp_arena *arena;
 } gathering;
 
-static bool reaches(const lp_iceberg_entry *delete, const lp_iceberg_entry *data) {
-    lp_view path = lp_view_of(data->path);
-    return data->sequence <= delete->sequence && lp_view_compare(delete->first_path, path) <= 0 &&
-           (!delete->last_path.len || lp_view_compare(path, delete->last_path) <= 0);
-}
-
 static bool gather_vector(gathering *found, scope own, lp_error *err) {
-    for (const positional *next = own.positionals; next; next = next->next) {
-        if (!next->vector || !reaches(next->entry, found->data))
+    for (const aimed_vector *next = own.vectors; next; next = next->next) {
+        if (next->sequence < found->deletes.sequence)
             continue;
         if (found->deletes.vector)
-            return lp_fail(err, LP_E_CORRUPT_DATA, "%s has two deletion vectors", found->data->path);
-        found->deletes.vector = next->vector;
-        found->tag += next->tag;
+            return lp_fail(err, LP_E_CORRUPT_DATA, "%.*s has two deletion vectors",
+                           LP_SHOW(found->deletes.path));
+        found->deletes.vector = &next->vector;
+        found->tag += lp_deletion_vector_tag(&next->vector);
     }
     return true;
 }
 
-static void gather_positions(gathering *found, scope around) {
-    for (const positional *next = around.positionals; next && !found->deletes.vector; next = next->next)
-        if (next->file && reaches(next->entry, found->data)) {
-            LP_ARENA_PUSH(found->arena, &found->deletes.position_files, next->file);
-            next->file->users++;
+/* The first of the scope's files that applies, or NULL. */
+static lp_position_deletes *gather_positions(gathering *found, scope around) {
+    lp_position_deletes *first = NULL;
+    for (lp_position_deletes *next = around.positions; next && !found->deletes.vector; next = next->next)
+        if (lp_positions_reach(next, found->deletes.path, found->deletes.sequence)) {
+            first = first ? first : next;
+            next->users++;
             found->tag += next->tag;
         }
+    return first;
 }
 
 static size_t first_later(const lp_equality_deletes *set, int64_t sequence) {
@@ -217,7 +214,7 @@ static size_t first_later(const lp_equality_deletes *set, int64_t sequence) {
 
 static void gather_equalities(gathering *found, scope around) {
     for (lp_equality_deletes *set = around.equalities; set; set = set->next) {
-        size_t first = first_later(set, found->data->sequence);
+        size_t first = first_later(set, found->deletes.sequence);
         if (first < set->files.count) {
             LP_ARENA_PUSH(found->arena, &found->deletes.equality_sets, set);
             found->tag += set->files.items[first].tag;
@@ -227,20 +224,22 @@ static void gather_equalities(gathering *found, scope around) {
 
 bool lp_delete_scopes_attach(lp_delete_scopes *scopes, const lp_iceberg_entry *data, lp_lake_file *file,
                              lp_error *err) {
-    gathering found = {data, {.sequence = data->sequence}, .arena = &scopes->lister->arena};
-    scope own = find_scope(scopes, file_key(scopes, lp_view_of(data->path)));
+    gathering found = {{.path = lp_view_of(data->path), .sequence = data->sequence},
+                       .arena = &scopes->lister->arena};
+    scope own = find_scope(scopes, file_key(scopes, found.deletes.path));
     scope partition = find_scope(scopes, partition_key(scopes, data));
     if (!gather_vector(&found, own, err))
         return false;
-    gather_positions(&found, own);
-    gather_positions(&found, partition);
+    lp_position_deletes **positions = found.deletes.position_scopes;
+    positions[0] = gather_positions(&found, own);
+    positions[1] = gather_positions(&found, partition);
     gather_equalities(&found, partition);
     gather_equalities(&found, find_scope(scopes, table_key(scopes)));
-    if (!found.deletes.vector && !found.deletes.position_files.count && !found.deletes.equality_sets.count)
+    if (!found.deletes.vector && !positions[0] && !positions[1] && !found.deletes.equality_sets.count)
         return true;
     lp_file_deletes *deletes = LP_ARENA_NEW(found.arena, lp_file_deletes, 1);
     *deletes = found.deletes;
-    deletes->path = lp_arena_text(found.arena, lp_view_of(data->path));
+    deletes->path = lp_arena_copy(found.arena, deletes->path);
     file->deletes = deletes;
     file->has_deletes = true;
     file->tag += found.tag;
