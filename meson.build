@@ -4,6 +4,9 @@ project('lakepoint', 'c', 'cpp', version: '0.1.0', meson_version: '>= 1.0',
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-DLP_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', '-Wno-missing-field-initializers', language: ['c', 'cpp'])
+if host_machine.cpu_family() == 'x86_64'
+  add_project_arguments('-mpopcnt', language: 'c')
+endif
 if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', '-gline-tables-only', '-DLP_FUZZING',
     language: 'c')

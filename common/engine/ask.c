@@ -2,6 +2,13 @@
 
 #include <inttypes.h>
 
+/* A lookup with conditions on the lake reads their columns first, at the price of a round, where it would
+ * otherwise decode or fetch more than this. Either takes about as long as a standard store's round trip. */
+enum { MOST_UNSIFTED_BYTES = 24 << 20, MOST_UNSIFTED_READS = 64 << 20 };
+
+/* Past this many rows, touching fresh memory for more takes longer than another round would. */
+enum { LOCAL_ROUND_ROWS = 512 << 10, REMOTE_ROUND_ROWS = 2 << 20 };
+
 static bool aggregates(const lp_ask *ask) {
     return ask->query.kind == LP_AGGREGATE;
 }
@@ -17,7 +24,7 @@ void lp_ask_fail(lp_ask *ask, const lp_error *err) {
 void lp_ask_start(lp_ask *ask, const lp_params *params, lp_open_table *table, const lp_ask_terms *terms) {
     lp_error err;
     ask->table = table;
-    ask->hides_causes = terms->grant && terms->grant->key_count;
+    ask->hides_causes = terms->grant && (terms->grant->key_count || terms->grant->column_count);
     ask->round_bytes = terms->round_bytes;
     if (!lp_query_parse(&ask->query, params, &table->bound, terms->grant, terms->default_rows, terms->arena,
                         &err)) {
@@ -64,17 +71,55 @@ static lp_readiness check_cursor(lp_ask *ask, lp_reader *reader, lp_error *err) 
     return LP_READY;
 }
 
+static lp_readiness fill_round(lp_ask *ask, lp_goal goal, lp_reader *reader, lp_caches caches,
+                               lp_error *err) {
+    goal.stage = ask->stage;
+    goal.sieve = &ask->sieve;
+    lp_round_clear(&ask->round, &ask->query);
+    return lp_round_choose(&ask->round, &ask->query, &goal, reader, caches, err);
+}
+
+static uint64_t bytes_to_read(lp_ask *ask) {
+    lp_arena arena = {0};
+    lp_needs needs = {0};
+    lp_needs_add(&needs, &ask->query, &ask->round, ask, &arena);
+    lp_group_reads reads = lp_group_reads_plan(&needs, &arena);
+    uint64_t bytes = 0;
+    LP_EACH (read, &reads)
+        bytes += read->bytes;
+    lp_arena_free(&arena);
+    return bytes;
+}
+
+/* Reads everything at once while that is cheap. From the first round that is not, it sifts by turns. */
+static lp_readiness choose_filtered_round(lp_ask *ask, lp_goal goal, lp_reader *reader, lp_caches caches,
+                                          lp_error *err) {
+    if (ask->stage == LP_AT_ONCE) {
+        lp_goal trial = goal;
+        trial.bytes = LP_MIN(goal.bytes, MOST_UNSIFTED_BYTES);
+        lp_readiness readiness = fill_round(ask, trial, reader, caches, err);
+        if (readiness != LP_READY)
+            return readiness;
+        if (!lp_round_may_be_sifted(&ask->round, &ask->query))
+            return ask->round.is_full ? fill_round(ask, goal, reader, caches, err) : LP_READY;
+        if (!ask->round.is_full && bytes_to_read(ask) <= MOST_UNSIFTED_READS)
+            return LP_READY;
+    }
+    ask->stage = lp_sieve_covers(&ask->sieve, &ask->query, goal.resume) ? LP_SIFTED : LP_SIFTING;
+    if (ask->stage == LP_SIFTING)
+        lp_sieve_clear(&ask->sieve);
+    return fill_round(ask, goal, reader, caches, err);
+}
+
 static lp_readiness choose_round(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_error *err) {
-    lp_goal goal;
-    if (aggregates(ask))
-        lp_groups_aim(&ask->groups, &goal);
-    else
-        lp_page_aim(&ask->page, &goal);
+    lp_goal goal = aggregates(ask) ? lp_groups_aim(&ask->groups) : lp_page_aim(&ask->page);
     goal.bytes = ask->round_bytes;
+    goal.most_rows = ask->table->is_remote ? REMOTE_ROUND_ROWS : LOCAL_ROUND_ROWS;
     if (ask->query.kind == LP_EXPLAIN)
         caches.data = NULL;
-    lp_round_clear(&ask->round, &ask->query);
-    lp_readiness readiness = lp_round_choose(&ask->round, &ask->query, &goal, reader, caches, err);
+    lp_readiness readiness = ask->query.filters.count && !aggregates(ask)
+                                 ? choose_filtered_round(ask, goal, reader, caches, err)
+                                 : fill_round(ask, goal, reader, caches, err);
     if (readiness == LP_READY)
         ask->state = LP_ASK_READING;
     return readiness;
@@ -112,7 +157,10 @@ uint64_t lp_ask_cells(const lp_ask *ask) {
 
 void lp_ask_absorb(lp_ask *ask) {
     lp_error err;
-    if (!aggregates(ask)) {
+    if (ask->stage == LP_SIFTING) {
+        lp_round_sift(&ask->round, &ask->query, &ask->sieve);
+        ask->state = LP_ASK_CHOOSING;
+    } else if (!aggregates(ask)) {
         lp_page_absorb(&ask->page, &ask->query, &ask->round);
         ask->state = !ask->page.is_done   ? LP_ASK_CHOOSING
                      : ask->page.has_more ? LP_ASK_FINISHING
@@ -133,7 +181,7 @@ void lp_ask_trace(lp_ask *ask, const lp_lake_range *range, double start_ms, doub
 }
 
 uint64_t lp_ask_size(const lp_ask *ask) {
-    return lp_round_size(&ask->round, &ask->query) +
+    return lp_round_size(&ask->round, &ask->query) + lp_sieve_size(&ask->sieve) +
            (aggregates(ask) ? lp_groups_size(&ask->groups) : ask->page.arena.size);
 }
 
@@ -205,6 +253,7 @@ void lp_ask_clear(lp_ask *ask) {
     else
         lp_page_free(&ask->page);
     lp_round_clear(&ask->round, &ask->query);
+    lp_sieve_clear(&ask->sieve);
     free(ask->failure);
     free(ask->files.items);
     free(ask->reads.items);

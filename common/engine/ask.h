@@ -23,8 +23,10 @@ typedef struct {
         lp_page page;
         lp_groups groups;
     };
+    lp_stage stage; /* of its round */
+    lp_sieve sieve;
     uint64_t round_bytes;
-    bool hides_causes;      /* from an end user, who is bound to a key */
+    bool hides_causes;      /* from a caller who is bound to a key or to some columns */
     bool wants_newer_index; /* it failed in a way that one may cure */
 
     lp_answer answer;

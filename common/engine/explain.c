@@ -7,23 +7,26 @@ static int compare_files(const void *a, const void *b) {
     return strcmp(((const lp_piece *)a)->entry->file->name, ((const lp_piece *)b)->entry->file->name);
 }
 
-static int compare_rows(const void *a, const void *b) {
-    return LP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+static int compare_runs(const void *a, const void *b) {
+    return LP_COMPARE(((const struct lp_row_run *)a)->first, ((const struct lp_row_run *)b)->first);
+}
+
+static void add_run(row_runs *runs, struct lp_row_run run, lp_arena *arena) {
+    struct lp_row_run *last = runs->count ? &runs->items[runs->count - 1] : NULL;
+    if (last && last->first + last->count == run.first)
+        last->count += run.count;
+    else
+        LP_ARENA_PUSH(arena, runs, run);
 }
 
 static row_runs runs_of(const lp_piece *pieces, const lp_piece *end, lp_arena *arena) {
-    LP_VEC(uint64_t) rows = {0};
+    row_runs scattered = {0}, runs = {0};
     for (const lp_piece *piece = pieces; piece < end; piece++)
         for (uint32_t at = 0; at < piece->count; at++)
-            LP_PUSH(&rows, piece->rows[at]);
-    lp_sort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    row_runs runs = {0};
-    LP_EACH (row, &rows) {
-        if (row == rows.items || *row != row[-1] + 1)
-            LP_ARENA_PUSH(arena, &runs, (struct lp_row_run){*row, 0});
-        runs.items[runs.count - 1].count++;
-    }
-    LP_VEC_FREE(&rows);
+            add_run(&scattered, (struct lp_row_run){lp_piece_row(piece, at), 1}, arena);
+    lp_sort(scattered.items, scattered.count, sizeof *scattered.items, compare_runs);
+    LP_EACH (run, &scattered)
+        add_run(&runs, *run, arena);
     return runs;
 }
 

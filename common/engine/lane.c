@@ -131,6 +131,7 @@ static lp_open_table *open_table(lp_lane *lane, const lp_served_table *served, l
         lp_open_table_release(table);
         return NULL;
     }
+    table->is_remote = lp_store_kind_of(table->lake) != LP_STORE_LOCAL;
     if (lane->engine->options.warm && snapshot->segment_count && snapshot->segments[0].file_count)
         lp_io_warm(lane->transfers.io, table->lake, snapshot->segments[0].files[0].name, WARM_CONNECTIONS);
     return table;

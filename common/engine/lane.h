@@ -20,6 +20,7 @@ typedef struct {
     lp_bound_table bound;
     lp_catalog *catalog;
     lp_store *lake;
+    bool is_remote;
     uint64_t decode_ns_per_kib; /* lately; codecs differ tenfold */
     unsigned references;
 } lp_open_table;

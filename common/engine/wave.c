@@ -45,10 +45,6 @@ static lp_ask *owner_of(const lp_group_read *read) {
     return read->needs->owner;
 }
 
-static bool is_remote(const lp_group_read *read) {
-    return lp_store_kind_of(owner_of(read)->table->lake) != LP_STORE_LOCAL;
-}
-
 static void count_fetch(const fetch *done) {
     const lp_wave *wave = done->wave;
     lp_ask *ask = owner_of(wave->decodes[done->range->spans->read - wave->first].read);
@@ -179,7 +175,7 @@ static uint64_t prepare_decodes(lp_wave *wave, const lp_group_reads *reads) {
     for (size_t i = 0; i < wave->decode_count; i++) {
         lp_group_read *read = &reads->items[wave->first + i];
         /* The kernel caches a local lake's bytes already. */
-        bool keeps_spans = engine->caches.data && is_remote(read);
+        bool keeps_spans = engine->caches.data && owner_of(read)->table->is_remote;
         wave->decodes[i] = (decode){
             .wave = wave, .read = read, .decoding = {engine->caches.data, keeps_spans, &engine->budget}};
         if (keeps_spans)

@@ -1,91 +1,10 @@
 #include "common/query/filter.h"
 
-#include "common/base/memory.h"
 #include "common/base/text.h"
-#include "common/value/names.h"
-
-/* Longer ones first, where one starts another. */
-static const struct {
-    const char *text;
-    unsigned accepts;
-    bool is_list;
-} operators[] = {
-    {"!=", LP_BELOW | LP_ABOVE},
-    {"<>", LP_BELOW | LP_ABOVE},
-    {"<=", LP_BELOW | LP_EQUAL},
-    {">=", LP_ABOVE | LP_EQUAL},
-    {"==", LP_EQUAL},
-    {"=", LP_EQUAL},
-    {"<", LP_BELOW},
-    {">", LP_ABOVE},
-    {" in ", LP_EQUAL, true},
-};
-
-/* True if an operator starts at `at`. */
-static bool split_at(lp_view text, size_t at, lp_condition *out) {
-    for (size_t i = 0; i < LP_COUNT(operators); i++) {
-        size_t len = strlen(operators[i].text);
-        if (len > text.len - at || strncasecmp((const char *)text.data + at, operators[i].text, len) != 0)
-            continue;
-        lp_view operand = lp_view_from(text, at + len);
-        /* "a = b" compares with "b", and "a= b" with " b". */
-        bool spaced = operators[i].is_list || text.data[at - 1] == ' ';
-        *out =
-            (lp_condition){lp_view_trim((lp_view){text.data, at}), spaced ? lp_view_trim(operand) : operand,
-                           operators[i].accepts, operators[i].is_list};
-        return true;
-    }
-    return false;
-}
-
-bool lp_condition_split(lp_view text, lp_condition *out, lp_error *err) {
-    for (size_t at = 0; at < text.len; at++) {
-        at += lp_find_outside_names(lp_view_from(text, at), "!<>= ");
-        if (at > 0 && split_at(text, at, out))
-            return true;
-    }
-    return lp_fail(err, LP_E_BAD_REQUEST,
-                   "a condition is a column, one of = != < <= > >= and a value, as in "
-                   "ms_played>=30000, or a list, as in platform in ios,web");
-}
-
-/* Takes text in single or double quotes, inside which a doubled quote is one. */
-static bool take_quoted(lp_view *cursor, lp_arena *arena, lp_view *out) {
-    if (!cursor->len || (cursor->data[0] != '\'' && cursor->data[0] != '"'))
-        return false;
-    uint8_t quote = cursor->data[0];
-    lp_buf text = {0};
-    lp_view rest = lp_view_from(*cursor, 1), part;
-    while (lp_view_split(&rest, (char)quote, &part) && rest.data) {
-        lp_put_view(&text, part);
-        if (!rest.len || rest.data[0] != quote)
-            break;
-        lp_put_u8(&text, quote);
-        rest = lp_view_from(rest, 1);
-    }
-    *out = lp_arena_copy(arena, lp_buf_view(&text));
-    lp_buf_free(&text);
-    *cursor = lp_view_trim(rest);
-    return rest.data != NULL; /* else the closing quote is missing */
-}
-
-/* Quotes count only around a whole value. As with lp_view_split, `rest->data` is NULL after the last. */
-static lp_view take_operand(lp_view *rest, bool is_list, lp_arena *arena) {
-    lp_view after = lp_view_trim(*rest), operand;
-    if (take_quoted(&after, arena, &operand) && (!after.len || (is_list && after.data[0] == ','))) {
-        *rest = lp_take_prefix(&after, ",") ? after : (lp_view){0};
-        return operand;
-    }
-    if (is_list && lp_view_split(rest, ',', &operand))
-        return lp_view_trim(operand);
-    operand = *rest;
-    *rest = (lp_view){0};
-    return operand;
-}
+#include "common/query/memo.h"
 
 static int compare_with_bound(lp_value value, const lp_bound *bound) {
-    int order = value.tag == LP_V_INT && bound->value.tag == LP_V_INT ? LP_COMPARE(value.i, bound->value.i)
-                                                                      : lp_value_compare(value, bound->value);
+    int order = lp_value_compare(value, bound->value);
     return order ? order : -bound->just_above;
 }
 
@@ -104,26 +23,19 @@ bool lp_check_comparable(const char *name, const lp_type *type, lp_arena *arena,
 bool lp_filter_compile(const lp_condition *condition, const lp_field *field, const lp_zone *zone,
                        lp_arena *arena, lp_filter *out, lp_error *err) {
     static const lp_type number = {.kind = LP_INT, .bits = 64};
-    if (!lp_check_comparable(field->name, &field->type, arena, err))
+    size_t count = condition->operands.count;
+    if (count && !lp_check_comparable(field->name, &field->type, arena, err))
         return false;
-    lp_view rest = condition->operand;
-    if (condition->is_list && lp_view_ends_with(rest, LP_LITERAL(")")) && lp_take_prefix(&rest, "("))
-        rest.len--;
-    LP_VEC(lp_bound) bounds = {0};
-    while (rest.data) {
-        lp_bound bound;
-        if (bounds.count == LP_MAX_FILTER_VALUES)
-            return lp_fail(err, LP_E_LIMIT, "a list has at most %d values", LP_MAX_FILTER_VALUES);
+    lp_bound *bounds = LP_ARENA_NEW(arena, lp_bound, count);
+    for (size_t i = 0; i < count; i++)
         if (!lp_value_parse_bound(field->whole_numbers ? &number : &field->type,
-                                  take_operand(&rest, condition->is_list, arena), zone, arena, &bound, err))
+                                  condition->operands.items[i].text, zone, arena, &bounds[i], err))
             return lp_fail_in(err, "column '%s'", field->name);
-        LP_ARENA_PUSH(arena, &bounds, bound);
-    }
-    lp_sort(bounds.items, bounds.count, sizeof *bounds.items, compare_bounds);
+    lp_sort(bounds, count, sizeof *bounds, compare_bounds);
     *out = (lp_filter){.accepts = condition->accepts,
                        .as_numbers = field->whole_numbers,
-                       .bounds = bounds.items,
-                       .bound_count = bounds.count};
+                       .bounds = bounds,
+                       .bound_count = count};
     return true;
 }
 
@@ -137,7 +49,7 @@ bool lp_filter_accepts(const lp_filter *filter, lp_value value) {
     if (filter->as_numbers)
         value = lp_whole_number(value);
     if (value.tag == LP_V_NULL)
-        return false;
+        return filter->accepts & LP_ABSENT;
     int order = 1;
     for (size_t low = 0, high = filter->bound_count; order && low < high;) {
         size_t middle = low + (high - low) / 2;
@@ -148,4 +60,36 @@ bool lp_filter_accepts(const lp_filter *filter, lp_value value) {
             low = middle + 1;
     }
     return filter->accepts & (order < 0 ? LP_BELOW : order > 0 ? LP_ABOVE : LP_EQUAL);
+}
+
+/* For a filter with one bound, which is an integer. */
+static inline bool accepts_integer(const lp_filter *filter, lp_bound bound, unsigned accepts,
+                                   lp_value value) {
+    if (value.tag != LP_V_INT)
+        return lp_filter_accepts(filter, value);
+    _Static_assert(LP_EQUAL == LP_BELOW << 1 && LP_ABOVE == LP_BELOW << 2, "the outcomes are in order");
+    unsigned outcome = (value.i > bound.value.i) * 2 + (value.i == bound.value.i && !bound.just_above);
+    return accepts >> outcome & LP_BELOW;
+}
+
+static inline bool accepts_repeat(const lp_filter *filter, lp_memo *verdicts, const lp_value *value) {
+    lp_value *verdict = lp_memo_note(verdicts, value);
+    if (verdict->tag == LP_V_NULL)
+        *verdict = lp_bool(lp_filter_accepts(filter, *value));
+    return verdict->i;
+}
+
+void lp_filter_narrow(const lp_filter *filter, const lp_value *values, lp_selection *selection) {
+    enum { VERDICTS = 128 };
+    if (filter->bound_count == 1 && filter->bounds->value.tag == LP_V_INT) {
+        lp_bound bound = *filter->bounds;
+        unsigned accepts = filter->accepts;
+        LP_SELECT_WHERE(selection, at, accepts_integer(filter, bound, accepts, values[at]));
+    } else if (selection->count > VERDICTS) {
+        lp_value slots[2 * VERDICTS] = {0};
+        lp_memo verdicts = {slots, VERDICTS, 1};
+        LP_SELECT_WHERE(selection, at, accepts_repeat(filter, &verdicts, &values[at]));
+    } else {
+        LP_SELECT_WHERE(selection, at, lp_filter_accepts(filter, values[at]));
+    }
 }

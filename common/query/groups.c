@@ -4,9 +4,16 @@
 
 #include <math.h>
 
-void lp_groups_aim(const lp_groups *groups, lp_goal *goal) {
-    *goal =
-        (lp_goal){.resume = groups->horizon, .rows = INFINITY, .answer_bytes = INFINITY, .selectivity = 1};
+/* What absorbing one round works with. */
+typedef struct {
+    lp_groups *groups;
+    const lp_query *query;
+    lp_selection rows;                    /* of the piece in hand, */
+    uint32_t group_of[LP_MAX_ENTRY_ROWS]; /* and each one's group; only the first's if the piece has one */
+} absorber;
+
+lp_goal lp_groups_aim(const lp_groups *groups) {
+    return (lp_goal){.resume = groups->horizon, .rows = INFINITY, .answer_bytes = INFINITY, .selectivity = 1};
 }
 
 static size_t label_count(const lp_query *query) {
@@ -22,24 +29,22 @@ static void add_group(lp_groups *groups, const lp_query *query, const lp_value *
 }
 
 /* A group's key orders as its labels do. */
-static bool find_group(lp_groups *groups, const lp_query *query, const lp_piece *piece, uint32_t at,
-                       lp_time time, uint32_t *number, lp_error *err) {
-    lp_value labels[LP_MAX_GROUP_COLUMNS + 1];
-    const lp_field *fields = query->row_type.fields;
-    size_t count = 0;
+static lp_view key_of(lp_groups *groups, const lp_query *query, const lp_value *labels) {
+    const lp_field *field = query->row_type.fields;
     groups->key.len = 0;
-    if (query->period.unit) {
-        labels[count++] = lp_period_of(&query->period, time);
-        lp_put_key_part(&groups->key, &fields[0].type, labels[0], false);
-    }
+    if (query->period.unit)
+        lp_put_key_part(&groups->key, &field++->type, *labels++, false);
     LP_EACH (output, &query->outputs) {
-        const lp_type *type = &fields[count].type;
-        lp_value label = labels[count++] = lp_piece_value(piece, *output, at);
         if (query->inputs.items[*output]->field->whole_numbers)
-            lp_put_key_part(&groups->key, type, lp_whole_number(label), false);
-        lp_put_key_part(&groups->key, type, label, false);
+            lp_put_key_part(&groups->key, &field->type, lp_whole_number(*labels), false);
+        lp_put_key_part(&groups->key, &field++->type, *labels++, false);
     }
-    *number = count ? lp_intern_add(&groups->keys, lp_buf_view(&groups->key)) : 0;
+    return lp_buf_view(&groups->key);
+}
+
+static bool find_group(lp_groups *groups, const lp_query *query, const lp_value *labels, uint32_t *number,
+                       lp_error *err) {
+    *number = label_count(query) ? lp_intern_add(&groups->keys, key_of(groups, query, labels)) : 0;
     if (*number < groups->count)
         return true;
     size_t most = LP_MIN(LP_MAX_GROUPS, LP_MAX_GROUP_METRICS / query->metrics.count);
@@ -52,55 +57,103 @@ static bool find_group(lp_groups *groups, const lp_query *query, const lp_piece 
     return true;
 }
 
-static bool is_new_value(lp_groups *groups, const lp_tally *tally, const lp_type *type, lp_value value) {
+static bool find_groups(absorber *a, const lp_piece *piece, lp_error *err) {
+    const lp_query *query = a->query;
+    for (uint32_t i = 0; i < (piece->one_group ? 1 : a->rows.count); i++) {
+        uint32_t at = lp_selected(&a->rows, i);
+        lp_value labels[LP_MAX_GROUP_COLUMNS + 1], *label = labels;
+        if (query->period.unit)
+            *label++ = lp_period_of(&query->period, lp_piece_time(query, piece, at));
+        for (size_t output = 0; output < query->outputs.count; output++)
+            *label++ = lp_piece_value(piece, query->outputs.items[output], at);
+        lp_value *note = lp_memo_note(&a->groups->numbers, labels);
+        if (note->tag != LP_V_NULL)
+            a->group_of[i] = (uint32_t)note->i;
+        else if (find_group(a->groups, query, labels, &a->group_of[i], err))
+            *note = lp_int(a->group_of[i]);
+        else
+            return false;
+    }
+    return true;
+}
+
+static bool is_new_value(absorber *a, const lp_tally *tally, const lp_type *type, lp_value value) {
+    lp_groups *groups = a->groups;
+    lp_value place = lp_int(tally - groups->tallies.items);
+    lp_value *note = lp_memo_note(&groups->counted, (lp_value[]){place, value});
+    if (note->tag != LP_V_NULL)
+        return false;
+    *note = lp_bool(true);
     size_t known = groups->distinct.keys.count;
     groups->key.len = 0;
-    lp_put_varint(&groups->key, (uint64_t)(tally - groups->tallies.items));
+    lp_put_varint(&groups->key, place.u);
     lp_put_key_part(&groups->key, type, value, true);
     return lp_intern_add(&groups->distinct, lp_buf_view(&groups->key)) == known;
 }
 
-/* Adds rows `first` to `end` of the piece to one metric of one group. */
-static void measure(lp_groups *groups, const lp_query *query, const lp_piece *piece, size_t metric,
-                    lp_tally *tally, uint32_t first, uint32_t end) {
-    lp_measure kind = query->metrics.items[metric].measure;
-    uint32_t input = query->metrics.items[metric].input;
-    if (kind == LP_COUNT_ROWS) {
-        tally->count += end - first;
+/* Adds the rows in hand to one metric of their groups. */
+static void measure(absorber *a, const lp_piece *piece, size_t number) {
+    lp_metric metric = a->query->metrics.items[number];
+    lp_tally *tallies = a->groups->tallies.items + number;
+    size_t stride = a->query->metrics.count, step = !piece->one_group, count = a->rows.count;
+    if (piece->figures[number]) {
+        lp_tally_merge(&tallies[*a->group_of * stride], piece->figures[number]);
         return;
     }
-    if (piece->figures[metric]) {
-        lp_tally_merge(tally, piece->figures[metric]);
+    if (metric.measure == LP_COUNT_ROWS) {
+        for (size_t i = 0; i < (step ? count : 1); i++)
+            tallies[a->group_of[i] * stride].count += step ? 1 : count;
         return;
     }
-    const lp_field *field = query->inputs.items[input]->field;
-    for (uint32_t at = first; at < end; at++) {
-        lp_value value = lp_piece_value(piece, input, at);
-        if (kind == LP_COUNT_VALUES)
+    const lp_field *field = a->query->inputs.items[metric.input]->field;
+    lp_input input = piece->inputs[metric.input];
+    for (uint32_t i = 0; i < count; i++) {
+        lp_tally *tally = &tallies[a->group_of[i * step] * stride];
+        lp_value value = input.values[lp_selected(&a->rows, i) * input.step];
+        if (metric.measure == LP_COUNT_VALUES)
             tally->count += value.tag != LP_V_NULL;
-        else if (kind == LP_COUNT_DISTINCT)
-            tally->count += value.tag != LP_V_NULL && is_new_value(groups, tally, &field->type, value);
+        else if (metric.measure == LP_COUNT_DISTINCT)
+            tally->count += value.tag != LP_V_NULL && is_new_value(a, tally, &field->type, value);
         else
             lp_tally_add(tally, field->whole_numbers ? lp_whole_number(value) : value);
     }
 }
 
-static bool absorb_piece(lp_groups *groups, const lp_query *query, const lp_piece *piece, lp_error *err) {
-    uint32_t stride = piece->all_match && piece->one_group ? piece->count : 1, number = LP_NONE;
-    for (uint32_t at = 0; at < piece->count; at += stride) {
-        lp_position position = lp_piece_position(piece, at, lp_piece_time(query, piece, at));
-        if (!lp_piece_matches(query, piece, at, &position))
-            continue;
-        if ((number == LP_NONE || !piece->one_group) &&
-            !find_group(groups, query, piece, at, position.time, &number, err))
-            return false;
-        lp_tally *tallies = groups->tallies.items + number * query->metrics.count;
-        for (size_t i = 0; i < query->metrics.count; i++)
-            measure(groups, query, piece, i, &tallies[i], at, at + stride);
-    }
-    return groups->distinct.keys.count <= LP_MAX_DISTINCT_VALUES ||
+static bool absorb_piece(absorber *a, const lp_piece *piece, lp_error *err) {
+    lp_piece_select(a->query, piece, &a->rows);
+    if (piece->expected < piece->count)
+        LP_SELECT_WHERE(&a->rows, at, lp_piece_reaches(a->query, piece, at));
+    if (!a->rows.count)
+        return true;
+    if (!find_groups(a, piece, err))
+        return false;
+    for (size_t i = 0; i < a->query->metrics.count; i++)
+        measure(a, piece, i);
+    return a->groups->distinct.keys.count <= LP_MAX_DISTINCT_VALUES ||
            lp_fail(err, LP_E_LIMIT, "count_distinct met over %d values; narrow the window",
                    LP_MAX_DISTINCT_VALUES);
+}
+
+static bool counts_distinct(const lp_query *query) {
+    LP_EACH (metric, &query->metrics)
+        if (metric->measure == LP_COUNT_DISTINCT)
+            return true;
+    return false;
+}
+
+static bool absorb_pieces(lp_groups *groups, const lp_query *query, lp_round *round, lp_error *err) {
+    lp_memo_renew(&groups->numbers, (uint32_t)label_count(query), query->outputs.count ? groups->work : 0);
+    if (counts_distinct(query))
+        lp_memo_renew(&groups->counted, 2, groups->work);
+    absorber a; /* Its arrays are large, and filled before they are read. */
+    a.groups = groups;
+    a.query = query;
+    LP_EACH (piece, &round->pieces) {
+        lp_piece_complete(query, piece, &round->arena);
+        if (!absorb_piece(&a, piece, err))
+            return false;
+    }
+    return true;
 }
 
 static void copy_out_of_round(lp_groups *groups, const lp_query *query, const lp_round *round) {
@@ -206,11 +259,8 @@ bool lp_groups_absorb(lp_groups *groups, const lp_query *query, lp_round *round,
                        "the aggregate would look at over %d rows; narrow the window, or store "
                        "its figures with 'lakepoint index --sum'",
                        LP_MAX_AGGREGATE_WORK);
-    LP_EACH (piece, &round->pieces) {
-        lp_piece_complete(query, piece, &round->arena);
-        if (!absorb_piece(groups, query, piece, err))
-            return false;
-    }
+    if (!absorb_pieces(groups, query, round, err))
+        return false;
     if (round->is_last)
         finish(groups, query, &round->arena);
     else
@@ -221,7 +271,8 @@ bool lp_groups_absorb(lp_groups *groups, const lp_query *query, lp_round *round,
 uint64_t lp_groups_size(const lp_groups *groups) {
     return lp_intern_size(&groups->keys) + lp_intern_size(&groups->distinct) + groups->arena.size +
            groups->carried.size + groups->labels.capacity * sizeof(lp_value) +
-           groups->tallies.capacity * sizeof(lp_tally);
+           groups->tallies.capacity * sizeof(lp_tally) + lp_memo_size(&groups->numbers) +
+           lp_memo_size(&groups->counted);
 }
 
 void lp_groups_free(lp_groups *groups) {
@@ -231,5 +282,7 @@ void lp_groups_free(lp_groups *groups) {
     LP_VEC_FREE(&groups->tallies);
     lp_arena_free(&groups->arena);
     lp_arena_free(&groups->carried);
+    free(groups->numbers.slots);
+    free(groups->counted.slots);
     lp_buf_free(&groups->key);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/intern.h"
+#include "common/query/memo.h"
 #include "common/query/round.h"
 
 #define LP_MAX_GROUPS 1000000
@@ -21,13 +22,15 @@ typedef struct {
     LP_VEC(lp_value) labels;  /* for each group, its period and columns */
     LP_VEC(lp_tally) tallies; /* for each group, one a metric */
     lp_arena arena, carried;  /* the latter has what outlasts one round only */
+    lp_memo numbers;          /* of groups, by their labels */
+    lp_memo counted;          /* pairs of a tally and a value that are in `distinct` */
     lp_buf key;
     uint64_t work;
     const lp_position *horizon;
 } lp_groups;
 
-/* Sets all of the next round's goal but its bytes. */
-void lp_groups_aim(const lp_groups *groups, lp_goal *goal);
+/* The next round's goal, but for its size. */
+lp_goal lp_groups_aim(const lp_groups *groups);
 /* Takes in a round that misses nothing. Only the cells of the finished answer borrow from one. */
 bool lp_groups_absorb(lp_groups *groups, const lp_query *query, lp_round *round, lp_error *err);
 /* The bytes that they hold. */

@@ -2,9 +2,11 @@ sources += files(
   'aggregate_params.c',
   'bound_table.c',
   'caches.c',
+  'condition.c',
   'filter.c',
   'groups.c',
   'key_set.c',
+  'memo.c',
   'page.c',
   'params.c',
   'parser.c',
@@ -17,5 +19,6 @@ sources += files(
   'request.c',
   'round.c',
   'row_union.c',
+  'sieve.c',
   'slice.c',
 )

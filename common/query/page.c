@@ -1,7 +1,13 @@
 #include "common/query/page.h"
 
-/* The first round supposes that conditions let one row in 16 through, the next one in 256, and so on. */
-enum { PESSIMISM_BITS = 4 };
+enum {
+    /* The first round supposes that conditions let only one row in so many through, */
+    FIRST_PESSIMISM = 16,
+    /* but takes on no more than this many rows that it may not need. */
+    MOST_SPARE_ROWS = 256 << 10,
+    /* A later one supposes this many times fewer than have passed so far. */
+    LATER_PESSIMISM = 4,
+};
 
 typedef struct {
     lp_position position;
@@ -16,13 +22,19 @@ typedef struct {
     lp_time earliest, latest; /* a row outside these cannot be among those wanted */
 } matches;
 
-void lp_page_aim(const lp_page *page, lp_goal *goal) {
-    goal->resume = page->rounds ? &page->horizon : NULL;
-    goal->until = page->count == page->room ? &page->positions[page->count - 1] : NULL;
-    goal->rows = (double)(page->room - page->settled);
-    /* Sizes are estimates, and falling short costs a round. */
-    goal->answer_bytes = 1.25 * (double)page->most_bytes;
-    goal->selectivity = 1.0 / (double)(1ull << PESSIMISM_BITS * LP_MIN(page->rounds + 1, 8));
+static double guess_selectivity(const lp_page *page) {
+    if (page->rounds)
+        return (double)(page->count + 1) / (double)(page->work + 1) / LATER_PESSIMISM;
+    return LP_MAX(1.0 / FIRST_PESSIMISM, (double)page->room / (double)(page->room + MOST_SPARE_ROWS));
+}
+
+lp_goal lp_page_aim(const lp_page *page) {
+    return (lp_goal){.resume = page->rounds ? &page->horizon : NULL,
+                     .until = page->count == page->room ? &page->positions[page->count - 1] : NULL,
+                     .rows = (double)(page->room - page->settled),
+                     /* Sizes are estimates, and falling short costs a round. */
+                     .answer_bytes = 1.25 * (double)page->most_bytes,
+                     .selectivity = guess_selectivity(page)};
 }
 
 static int compare_matches(const void *a, const void *b, void *query) {
@@ -44,15 +56,16 @@ static void trim(matches *found, const lp_query *query) {
 }
 
 static void add_matches(matches *found, const lp_query *query, const lp_piece *piece) {
-
-    for (uint32_t i = 0; i < piece->count; i++) {
-        uint32_t at = query->direction > 0 ? i : piece->count - 1 - i;
+    lp_selection passing;
+    lp_piece_select(query, piece, &passing);
+    for (uint32_t i = 0; i < passing.count; i++) {
+        uint32_t at = lp_selected(&passing, query->direction > 0 ? i : passing.count - 1 - i);
         lp_time time = lp_piece_time(query, piece, at);
         if (time < found->earliest || time > found->latest)
             continue;
         match *next = &found->items[found->count];
         *next = (match){lp_piece_position(piece, at, time), piece, at};
-        if (!lp_piece_matches(query, piece, at, &next->position))
+        if (piece->expected < piece->count && !lp_query_reaches(query, &next->position))
             continue;
         found->sorted &= !found->count || lp_query_order(query, &next[-1].position, &next->position) < 0;
         if (++found->count == 2 * found->wanted)

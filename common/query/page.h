@@ -27,8 +27,8 @@ typedef struct {
     lp_position horizon;
 } lp_page;
 
-/* Sets all of the next round's goal but its bytes. */
-void lp_page_aim(const lp_page *page, lp_goal *goal);
+/* The next round's goal, but for its size and its stage. */
+lp_goal lp_page_aim(const lp_page *page);
 /* Takes in a round that misses nothing. Unless the page is then done, it keeps nothing of the round. */
 void lp_page_absorb(lp_page *page, const lp_query *query, lp_round *round);
 void lp_page_free(lp_page *page);

@@ -18,12 +18,28 @@ lp_position lp_entry_end(const lp_query *query, const lp_entry *entry, const lp_
     return corner(entry, key, query->direction < 0);
 }
 
-bool lp_piece_passes(const lp_query *query, const lp_piece *piece, uint32_t at) {
+static bool varies(const lp_piece *piece, uint32_t input) {
+    return input != LP_NONE && piece->inputs[input].step;
+}
+
+static bool constants_pass(const lp_query *query, const lp_piece *piece) {
     LP_EACH (filter, &query->filters)
-        if (piece->inputs[filter->input].values &&
-            !lp_filter_accepts(filter, lp_piece_value(piece, filter->input, at)))
+        if (!varies(piece, filter->input) && !lp_filter_accepts(filter, *piece->inputs[filter->input].values))
             return false;
     return true;
+}
+
+/* Applies the conditions on values that vary and are at hand. */
+static void narrow(const lp_query *query, const lp_piece *piece, lp_selection *selection) {
+    LP_EACH (filter, &query->filters)
+        if (varies(piece, filter->input) && piece->inputs[filter->input].values)
+            lp_filter_narrow(filter, piece->inputs[filter->input].values, selection);
+}
+
+void lp_piece_select(const lp_query *query, const lp_piece *piece, lp_selection *out) {
+    lp_select_all(out, piece->count);
+    if (piece->may_be_filtered)
+        narrow(query, piece, out);
 }
 
 /* A key gives its own columns, but for a float, whose key has lost the sign of zero. */
@@ -81,10 +97,6 @@ static bool bind_inputs(lp_piece_maker *maker, lp_piece *piece, lp_error *err) {
     return true;
 }
 
-static bool varies(const lp_piece *piece, uint32_t input) {
-    return input != LP_NONE && piece->inputs[input].step;
-}
-
 static bool in_one_period(const lp_query *query, const lp_entry *entry) {
     return !query->period.unit || lp_value_compare(lp_period_of(&query->period, entry->earliest),
                                                    lp_period_of(&query->period, entry->latest)) == 0;
@@ -137,18 +149,31 @@ static lp_readiness choose_aggregate_inputs(lp_piece_maker *maker, lp_piece *pie
     return LP_READY;
 }
 
-/* Loads the needed inputs that the index covers, and counts the rest as missing. */
+static void choose_lookup_inputs(const lp_piece_maker *maker, lp_piece *piece) {
+    const lp_query *query = maker->query;
+    if (maker->stage != LP_SIFTED)
+        LP_EACH (filter, &query->filters)
+            piece->inputs[filter->input].needed = true;
+    if (maker->stage == LP_SIFTING)
+        return;
+    LP_EACH (output, &query->outputs)
+        piece->inputs[*output].needed = true;
+    if (query->time_input != LP_NONE)
+        piece->inputs[query->time_input].needed = true;
+}
+
+/* Loads the needed inputs that the index covers, and counts the rest. */
 static lp_readiness load_covered(lp_piece_maker *maker, lp_piece *piece, lp_error *err) {
     const lp_query *query = maker->query;
     for (size_t i = 0; i < query->inputs.count; i++) {
         lp_input *input = &piece->inputs[i];
         uint32_t cover = query->inputs.items[i]->cover;
-        if (query->kind == LP_AGGREGATE && !input->needed)
+        if (!input->needed)
             input->source = NULL;
         if (!input->source)
             continue;
         if (cover == LP_NONE || !piece->entry->covered_size) {
-            piece->missing++;
+            piece->missing = ++piece->from_lake;
             continue;
         }
         lp_value *values = lp_arena_alloc(maker->reader->arena, piece->count * sizeof *values);
@@ -170,41 +195,64 @@ static bool may_hide_rows(const lp_query *query, const lp_entry *entry) {
 }
 
 static lp_readiness load_rows(lp_piece_maker *maker, lp_piece *piece, lp_error *err) {
-    if (maker->query->kind == LP_AGGREGATE && !piece->missing && !may_hide_rows(maker->query, piece->entry))
+    const lp_entry *entry = piece->entry;
+    if (entry->last_row - entry->first_row + 1 == entry->count ||
+        (maker->query->kind == LP_AGGREGATE && !piece->from_lake && !may_hide_rows(maker->query, entry)))
         return LP_READY;
     piece->rows = lp_arena_alloc(maker->reader->arena, piece->count * sizeof *piece->rows);
-    return lp_entry_rows(maker->reader, piece->entry, piece->rows, err);
+    return lp_entry_rows(maker->reader, entry, piece->rows, err);
 }
 
-/* Drops the rows that are forgotten or that fail a condition on covered values. Rows outside the window stay,
- * so that an entry's slices are cached under one key whatever the window and the page. */
-static void drop_failing_rows(const lp_query *query, lp_piece *piece) {
-    uint32_t kept = 0;
-    for (uint32_t at = 0; at < piece->count; at++) {
-        if ((may_hide_rows(query, piece->entry) && lp_entry_hides(piece->entry, piece->rows[at])) ||
-            !lp_piece_passes(query, piece, at))
-            continue;
-        for (size_t i = 0; kept != at && i < query->inputs.count; i++)
-            if (piece->inputs[i].values && piece->inputs[i].step)
-                ((lp_value *)piece->inputs[i].values)[kept] = piece->inputs[i].values[at];
-        if (piece->rows)
-            piece->rows[kept] = piece->rows[at];
-        kept++;
+/* Takes `offset` from the front of the rows, if it is there. */
+static bool take_passed(lp_passed_rows *rest, uint64_t offset) {
+    if (!rest->count || *rest->offsets != offset)
+        return false;
+    *rest = (lp_passed_rows){rest->offsets + 1, rest->count - 1};
+    return true;
+}
+
+static void keep_selected(const lp_piece_maker *maker, lp_piece *piece, const lp_selection *kept) {
+    uint64_t *rows =
+        piece->rows ? piece->rows : lp_arena_alloc(maker->reader->arena, kept->count * sizeof *rows);
+    for (uint32_t i = 0; i < kept->count; i++)
+        rows[i] = lp_piece_row(piece, kept->places[i]);
+    for (uint32_t input = 0; input < maker->query->inputs.count; input++) {
+        lp_value *covered = varies(piece, input) ? (lp_value *)piece->inputs[input].values : NULL;
+        for (uint32_t i = 0; covered && i < kept->count; i++)
+            covered[i] = covered[kept->places[i]];
     }
-    piece->count = kept;
+    piece->rows = rows;
+    piece->count = kept->count;
 }
 
-static void count_expected(const lp_query *query, lp_piece *piece, bool inside) {
+/* Drops the rows that are forgotten or are known to fail a condition. Rows outside the window stay, so that
+ * an entry's slices are cached under one key whatever the window and the page. */
+static void drop_failing_rows(const lp_piece_maker *maker, lp_piece *piece) {
+    const lp_entry *entry = piece->entry;
+    lp_selection kept;
+    lp_select_all(&kept, piece->count);
+    if (maker->stage == LP_SIFTED) {
+        lp_passed_rows rest = *maker->passed;
+        LP_SELECT_WHERE(&kept, at, take_passed(&rest, lp_piece_row(piece, at) - entry->first_row));
+    } else {
+        narrow(maker->query, piece, &kept);
+        if (may_hide_rows(maker->query, entry))
+            LP_SELECT_WHERE(&kept, at, !lp_entry_hides(entry, lp_piece_row(piece, at)));
+    }
+    if (!kept.is_whole)
+        keep_selected(maker, piece, &kept);
+}
+
+static void count_expected(const lp_piece_maker *maker, lp_piece *piece, bool inside) {
+    const lp_query *query = maker->query;
     LP_EACH (filter, &query->filters)
-        piece->may_be_filtered |= !piece->inputs[filter->input].values;
+        piece->may_be_filtered |= maker->stage != LP_SIFTED && !piece->inputs[filter->input].values;
     if (inside) {
         piece->expected = piece->count;
     } else if (query->time_input == LP_NONE || piece->inputs[query->time_input].values ||
                piece->entry->earliest == piece->entry->latest) {
-        for (uint32_t at = 0; at < piece->count; at++) {
-            lp_position position = lp_piece_position(piece, at, lp_piece_time(query, piece, at));
-            piece->expected += lp_query_reaches(query, &position);
-        }
+        for (uint32_t at = 0; at < piece->count; at++)
+            piece->expected += lp_piece_reaches(query, piece, at);
         piece->count = piece->expected ? piece->count : 0;
     }
     piece->all_match = piece->expected == piece->count && !piece->may_be_filtered;
@@ -230,8 +278,16 @@ static void recall_slices(const lp_piece_maker *maker, lp_piece *piece, size_t f
     }
 }
 
+/* The seed keeps a run's first row and count apart from a list of two rows. */
+static uint64_t hash_rows(const lp_piece *piece) {
+    if (piece->rows)
+        return lp_hash((lp_view){(const uint8_t *)piece->rows, piece->count * sizeof *piece->rows});
+    uint64_t run[] = {piece->entry->first_row, piece->count};
+    return lp_hash_seeded((lp_view){(const uint8_t *)run, sizeof run}, 1);
+}
+
 static lp_readiness find_slices(lp_piece_maker *maker, lp_piece *piece, lp_error *err) {
-    piece->rows_hash = lp_hash((lp_view){(const uint8_t *)piece->rows, piece->count * sizeof *piece->rows});
+    piece->rows_hash = hash_rows(piece);
     for (size_t first = 0; first < maker->query->inputs.count; first += RECALLED_TOGETHER)
         recall_slices(maker, piece, first);
     if (!piece->missing)
@@ -252,8 +308,11 @@ static lp_readiness load_from_index(lp_piece_maker *maker, lp_piece *piece, lp_e
     LP_EACH (filter, &query->filters)
         rows_may_fail |= varies(piece, filter->input);
     piece->all_match = inside && !rows_may_fail;
-    lp_readiness readiness =
-        query->kind == LP_AGGREGATE ? choose_aggregate_inputs(maker, piece, inside, err) : LP_READY;
+    lp_readiness readiness = LP_READY;
+    if (query->kind == LP_AGGREGATE)
+        readiness = choose_aggregate_inputs(maker, piece, inside, err);
+    else
+        choose_lookup_inputs(maker, piece);
     if (readiness == LP_READY)
         readiness = load_covered(maker, piece, err);
     if (readiness == LP_READY)
@@ -261,8 +320,8 @@ static lp_readiness load_from_index(lp_piece_maker *maker, lp_piece *piece, lp_e
     if (readiness != LP_READY)
         return readiness;
     if (rows_may_fail)
-        drop_failing_rows(query, piece);
-    count_expected(query, piece, inside);
+        drop_failing_rows(maker, piece);
+    count_expected(maker, piece, inside);
     return LP_READY;
 }
 
@@ -273,7 +332,7 @@ lp_readiness lp_piece_prepare(lp_piece_maker *maker, const lp_entry *entry, cons
                       .inputs = LP_ARENA_NEW(maker->reader->arena, lp_input, maker->query->inputs.count)};
     if (!bind_inputs(maker, out, err))
         return LP_FAILED;
-    if (!lp_piece_passes(maker->query, out, 0))
+    if (!constants_pass(maker->query, out))
         return LP_READY;
     out->count = entry->count;
     lp_readiness readiness = load_from_index(maker, out, err);

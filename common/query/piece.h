@@ -18,7 +18,7 @@ typedef struct {
     const lp_entry *entry;
     const lp_view *key;
     uint32_t count; /* of the entry's rows, less those ruled out already */
-    uint64_t *rows; /* ascending; NULL in an aggregate that has no use for them */
+    uint64_t *rows; /* for lp_piece_row; NULL where they are consecutive, or of no use to an aggregate */
     uint64_t rows_hash;
     lp_input *inputs;
 
@@ -29,15 +29,31 @@ typedef struct {
     bool one_group;             /* an aggregate's: every row falls in the same group, */
     const lp_figures **figures; /* so, by metric, stored figures may stand in for them */
 
-    uint32_t missing;   /* inputs to be read from the lake, */
+    uint32_t from_lake; /* inputs that the index does not give, */
+    uint32_t missing;   /* and of those, the ones to be read */
     lp_row_group group; /* from this row group */
 } lp_piece;
+
+/* Which of a lookup's inputs a piece is to have. See sieve.h. */
+typedef enum {
+    LP_AT_ONCE,
+    LP_SIFTING, /* those of the conditions */
+    LP_SIFTED,  /* those of the answer, for the rows that passed */
+} lp_stage;
+
+/* Some rows of an entry, as ascending distances from its first. */
+typedef struct {
+    const uint32_t *offsets;
+    uint32_t count;
+} lp_passed_rows;
 
 /* What pieces are prepared with. Their memory comes from the reader's arena. */
 typedef struct {
     const lp_query *query;
     lp_reader *reader;
     lp_caches caches;
+    lp_stage stage;
+    const lp_passed_rows *passed; /* LP_SIFTED: those of the entry in hand */
 
     const lp_view *key; /* the last key that was decoded, */
     lp_value *key_parts;
@@ -71,16 +87,20 @@ static inline lp_time lp_piece_time(const lp_query *query, const lp_piece *piece
     return lp_time_of(lp_piece_value(piece, query->time_input, at), &time) ? time : LP_TIME_NULL;
 }
 
+/* From the start of the file. */
+static inline uint64_t lp_piece_row(const lp_piece *piece, uint32_t at) {
+    return piece->rows ? piece->rows[at] : piece->entry->first_row + at;
+}
+
 static inline lp_position lp_piece_position(const lp_piece *piece, uint32_t at, lp_time time) {
-    return (lp_position){time, piece->key, piece->entry->file->name,
-                         piece->rows ? (int64_t)piece->rows[at] : 0};
+    return (lp_position){time, piece->key, piece->entry->file->name, (int64_t)lp_piece_row(piece, at)};
 }
 
-/* Whether a row passes those conditions whose values are at hand. */
-bool lp_piece_passes(const lp_query *query, const lp_piece *piece, uint32_t at);
-
-/* For a complete piece. */
-static inline bool lp_piece_matches(const lp_query *query, const lp_piece *piece, uint32_t at,
-                                    const lp_position *position) {
-    return piece->all_match || (lp_query_reaches(query, position) && lp_piece_passes(query, piece, at));
+/* Whether a row is in the window and past the cursor. */
+static inline bool lp_piece_reaches(const lp_query *query, const lp_piece *piece, uint32_t at) {
+    lp_position position = lp_piece_position(piece, at, lp_piece_time(query, piece, at));
+    return lp_query_reaches(query, &position);
 }
+
+/* The rows of a complete piece that pass the conditions. */
+void lp_piece_select(const lp_query *query, const lp_piece *piece, lp_selection *out);

@@ -26,14 +26,27 @@ static bool parse_window(lp_parser *p, lp_error *err) {
            (query->from <= query->to || lp_fail(err, LP_E_BAD_REQUEST, "from is later than to"));
 }
 
+/* Taken as one value, `ios AND amount>10` would quietly match nothing. */
+static bool check_unjoined(lp_parser *p, const lp_condition *condition, lp_error *err) {
+    LP_EACH (operand, &condition->operands) {
+        lp_view joined = lp_operand_joined_column(operand);
+        if (joined.len && lp_parser_column(p, joined, err))
+            return lp_fail(err, LP_E_BAD_REQUEST,
+                           "give the condition on '%.*s' a where of its own, since all must hold; for either "
+                           "of two values use 'in'; or quote the value, if this is all one",
+                           LP_SHOW(joined));
+    }
+    return true;
+}
+
 static bool parse_filter(lp_parser *p, lp_view text, lp_error *err) {
     lp_condition condition;
     lp_filter filter;
     const lp_column *column;
     if (p->query->filters.count == LP_MAX_FILTERS)
         return lp_fail(err, LP_E_LIMIT, "a request has at most %d conditions", LP_MAX_FILTERS);
-    if (!lp_condition_split(text, &condition, err) ||
-        !(column = lp_parser_column(p, condition.column, err)) ||
+    if (!lp_condition_parse(text, p->arena, &condition, err) ||
+        !(column = lp_parser_column(p, condition.column, err)) || !check_unjoined(p, &condition, err) ||
         !lp_filter_compile(&condition, column->field, p->query->zone, p->arena, &filter, err))
         return false;
     filter.input = lp_parser_input(p, column);

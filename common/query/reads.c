@@ -6,7 +6,13 @@
 
 #include <inttypes.h>
 
-enum { LARGE_SLICE = 256 << 10 };
+enum {
+    LARGE_SLICE = 256 << 10,
+    /* Pieces of this many rows are read in bands of their row group, which workers take side by side, and
+     * whose values fit a core's cache. Smaller ones gain more from sharing one pass over its dictionaries. */
+    BANDED_PIECE_ROWS = 1024,
+    BAND_ROWS = 128 << 10,
+};
 
 struct lp_column_read {
     lp_pq_point point;      /* the rows of all its needs */
@@ -24,6 +30,11 @@ void lp_needs_add(lp_needs *needs, const lp_query *query, lp_round *round, void 
                 LP_ARENA_PUSH(arena, needs, (lp_need){piece, input, owner});
 }
 
+static uint64_t band_of(const lp_piece *piece) {
+    return piece->count < BANDED_PIECE_ROWS ? 0
+                                            : (lp_piece_row(piece, 0) - piece->group.first_row) / BAND_ROWS;
+}
+
 /* Two indexes of one lake may cut a file into different spans, so the map is part of what is compared. */
 static int compare_groups(const lp_need *a, const lp_need *b) {
     const lp_file *first = a->piece->entry->file, *second = b->piece->entry->file;
@@ -31,7 +42,9 @@ static int compare_groups(const lp_need *a, const lp_need *b) {
         return LP_COMPARE(first->identity, second->identity);
     if (first->map.digest != second->map.digest)
         return LP_COMPARE(first->map.digest, second->map.digest);
-    return LP_COMPARE(a->piece->group.first_row, b->piece->group.first_row);
+    if (a->piece->group.first_row != b->piece->group.first_row)
+        return LP_COMPARE(a->piece->group.first_row, b->piece->group.first_row);
+    return LP_COMPARE(band_of(a->piece), band_of(b->piece));
 }
 
 static int compare_columns(const lp_need *a, const lp_need *b) {
@@ -42,7 +55,7 @@ static int compare_columns(const lp_need *a, const lp_need *b) {
 static int compare_needs(const void *first, const void *second) {
     const lp_need *a = first, *b = second;
     int order = compare_columns(a, b);
-    return order ? order : LP_COMPARE(a->piece->rows[0], b->piece->rows[0]);
+    return order ? order : LP_COMPARE(lp_piece_row(a->piece, 0), lp_piece_row(b->piece, 0));
 }
 
 static size_t run_length(const lp_need *needs, size_t count,
@@ -61,7 +74,7 @@ static lp_row_union unite_rows(const struct lp_column_read *column, lp_arena *ar
     for (size_t i = 0; i < column->need_count; i++) {
         const lp_piece *piece = column->needs[i].piece;
         for (uint32_t at = 0; at < piece->count; at++)
-            *next++ = (uint32_t)(piece->rows[at] - piece->group.first_row);
+            *next++ = (uint32_t)(lp_piece_row(piece, at) - piece->group.first_row);
     }
     return lp_row_union_of(rows, total, arena);
 }

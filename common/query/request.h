@@ -28,7 +28,7 @@ typedef struct {
     size_t table_count;
     const lp_view *key; /* as typed, a part for each key column; rules out `by`, and is the default `key` */
     size_t key_count;
-    const lp_view *columns; /* all that may be returned, filtered, grouped or measured; only with a key */
+    const lp_view *columns; /* all that may be returned, filtered, grouped or measured */
     size_t column_count;
     lp_view
         secret; /* with `columns`: the same on every replica, and unknown to the caller; it seals cursors */

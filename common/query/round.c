@@ -18,7 +18,7 @@ typedef struct {
     lp_piece_maker maker;
     double sure_rows, sure_bytes;
     lp_position sure_end; /* those rows lie up to here */
-    uint64_t bytes;
+    uint64_t bytes, rows;
     lp_readiness readiness;
 } chooser;
 
@@ -62,30 +62,34 @@ static bool is_sure_of_enough(const chooser *c) {
 static bool stops_at(chooser *c, const lp_position *next) {
     const lp_query *query = c->maker.query;
     const lp_goal *goal = c->goal;
-    bool is_full = c->bytes >= goal->bytes;
+    c->round->is_full = c->bytes >= goal->bytes || c->rows >= goal->most_rows;
+    bool is_unsifted = goal->stage == LP_SIFTED && !lp_sieve_covers(goal->sieve, query, next);
     bool is_past_use = goal->until && lp_query_order(query, goal->until, next) < 0;
     bool has_enough = is_sure_of_enough(c) && lp_query_order(query, &c->sure_end, next) < 0;
-    if (is_full || is_past_use || has_enough) {
+    if (c->round->is_full || is_unsifted || is_past_use || has_enough) {
         c->round->is_last = false;
         c->round->horizon = *next;
     }
     return !c->round->is_last;
 }
 
-static uint64_t cell_bytes(const lp_query *query) {
-    return query->kind == LP_AGGREGATE ? 0 : query->outputs.count * sizeof(lp_value);
+/* What a row takes in the answer, apart from what its values borrow. */
+static uint64_t cell_bytes(const chooser *c) {
+    const lp_query *query = c->maker.query;
+    return query->kind == LP_AGGREGATE || c->goal->stage == LP_SIFTING
+               ? 0
+               : query->outputs.count * sizeof(lp_value);
 }
 
-static uint64_t weight_of(const lp_query *query, const lp_piece *piece, uint64_t row_extent,
-                          size_t index_bytes) {
+static uint64_t weight_of(const chooser *c, const lp_piece *piece, uint64_t row_extent, size_t index_bytes) {
     const lp_file *file = piece->entry->file;
-    uint64_t from_lake = 0, own_bytes = index_bytes + sizeof *piece;
-    for (size_t i = 0; i < query->inputs.count; i++)
-        from_lake += piece->inputs[i].source != NULL;
-    if (!from_lake)
-        return piece->count * cell_bytes(query) + INDEX_WEIGHT * own_bytes;
-    uint64_t borrowed = LP_MAX(row_extent, INFLATION * file->size / LP_MAX(file->rows, 1));
-    return piece->count * (cell_bytes(query) + from_lake * sizeof(lp_value) + borrowed) + own_bytes;
+    uint64_t own_bytes = index_bytes + sizeof *piece;
+    if (!piece->from_lake)
+        return piece->count * cell_bytes(c) + INDEX_WEIGHT * own_bytes;
+    uint64_t columns = LP_MAX(c->maker.query->table->snapshot->table.schema.field_count, piece->from_lake);
+    uint64_t stored = file->size / LP_MAX(file->rows, 1) * piece->from_lake / columns;
+    uint64_t borrowed = LP_MAX(row_extent, INFLATION * stored);
+    return piece->count * (cell_bytes(c) + piece->from_lake * sizeof(lp_value) + borrowed) + own_bytes;
 }
 
 static void count_sure_rows(chooser *c, const lp_piece *piece, double rows, uint64_t row_extent) {
@@ -96,7 +100,7 @@ static void count_sure_rows(chooser *c, const lp_piece *piece, double rows, uint
     if (c->sure_rows == 0 || lp_query_order(query, &c->sure_end, &end) < 0)
         c->sure_end = end;
     c->sure_rows += rows;
-    c->sure_bytes += rows * (double)(cell_bytes(query) + row_extent);
+    c->sure_bytes += rows * (double)(cell_bytes(c) + row_extent);
 }
 
 /* A piece that waits for the index counts in full, so that no more is fetched than the round can use. */
@@ -109,13 +113,19 @@ static double likely_rows(const chooser *c, const lp_piece *piece, lp_readiness 
 static void take(chooser *c, const candidate *next, lp_error *err) {
     const lp_query *query = c->maker.query;
     lp_round *round = c->round;
+    if (c->goal->stage == LP_SIFTED && !(c->maker.passed = lp_sieve_find(c->goal->sieve, next->entry))) {
+        round->work += next->entry->count;
+        return;
+    }
     lp_piece piece;
     size_t used = round->arena.size - round->arena.left;
     lp_readiness readiness = lp_piece_prepare(&c->maker, next->entry, next->start.key, &piece, err);
     uint64_t row_extent = lp_piece_row_extent(query, &piece);
     c->readiness = LP_MAX(c->readiness, readiness);
-    c->bytes += weight_of(query, &piece, row_extent, round->arena.size - round->arena.left - used);
-    round->work += piece.rows || !piece.all_match ? next->entry->count : 0;
+    c->bytes += weight_of(c, &piece, row_extent, round->arena.size - round->arena.left - used);
+    bool is_answered_whole = query->kind == LP_AGGREGATE && piece.all_match && !piece.from_lake;
+    round->work += is_answered_whole ? 0 : next->entry->count;
+    c->rows += is_answered_whole ? 0 : piece.count;
     count_sure_rows(c, &piece, likely_rows(c, &piece, readiness), row_extent);
     if (readiness != LP_READY || !piece.count) {
         lp_piece_release(query, &piece);
@@ -187,7 +197,7 @@ static void take_range(chooser *c, lp_error *err) {
 
 lp_readiness lp_round_choose(lp_round *round, const lp_query *query, const lp_goal *goal, lp_reader *reader,
                              lp_caches caches, lp_error *err) {
-    chooser c = {.round = round, .goal = goal, .maker = {query, reader, caches}};
+    chooser c = {.round = round, .goal = goal, .maker = {query, reader, caches, goal->stage}};
     reader->arena = &round->arena;
     round->is_last = true;
     if (query->keys.is_range)
@@ -195,6 +205,33 @@ lp_readiness lp_round_choose(lp_round *round, const lp_query *query, const lp_go
     else
         take_key(&c, err);
     return c.readiness;
+}
+
+static bool is_tested(const lp_query *query, uint32_t input) {
+    LP_EACH (filter, &query->filters)
+        if (filter->input == input)
+            return true;
+    return false;
+}
+
+bool lp_round_may_be_sifted(const lp_round *round, const lp_query *query) {
+    LP_EACH (piece, &round->pieces)
+        for (uint32_t i = 0; piece->may_be_filtered && i < query->inputs.count; i++)
+            if (piece->inputs[i].source && !is_tested(query, i))
+                return true;
+    return false;
+}
+
+void lp_round_sift(lp_round *round, const lp_query *query, lp_sieve *sieve) {
+    LP_EACH (piece, &round->pieces) {
+        lp_piece_complete(query, piece, &round->arena);
+        lp_sieve_add(sieve, query, piece);
+    }
+    if ((sieve->is_last = round->is_last))
+        return;
+    lp_position *horizon = LP_ARENA_NEW(&sieve->arena, lp_position, 1);
+    *horizon = lp_position_keep(&round->horizon, lp_query_key(query), &sieve->arena);
+    sieve->horizon = horizon;
 }
 
 uint64_t lp_round_size(const lp_round *round, const lp_query *query) {

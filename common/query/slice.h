@@ -1,5 +1,5 @@
 /* A slice is one column of one piece, decoded: a cache item with the values and all that they borrow.
- * Long values that came from one dictionary entry are stored once. */
+ * Texts that came from one dictionary entry are mostly stored once. */
 #pragma once
 
 #include "common/value/value.h"

@@ -28,27 +28,15 @@ static void add_to_sum(lp_tally *tally, lp_value value) {
     }
 }
 
-static int compare(lp_value a, lp_value b) {
-    return a.tag == LP_V_INT && b.tag == LP_V_INT ? LP_COMPARE(a.i, b.i) : lp_value_compare(a, b);
-}
-
-static void include(lp_tally *tally, uint64_t count, lp_value sum, lp_value min, lp_value max) {
-    if (!tally->count || compare(min, tally->min) < 0)
-        tally->min = min;
-    if (!tally->count || compare(max, tally->max) > 0)
-        tally->max = max;
-    tally->count += count;
-    add_to_sum(tally, sum);
-}
-
-void lp_tally_add(lp_tally *tally, lp_value value) {
-    if (value.tag != LP_V_NULL)
-        include(tally, 1, value, value, value);
-}
-
 void lp_tally_merge(lp_tally *tally, const lp_figures *figures) {
-    if (figures->count)
-        include(tally, figures->count, figures->sum, figures->min, figures->max);
+    if (!figures->count)
+        return;
+    if (!tally->count || lp_value_compare(figures->min, tally->min) < 0)
+        tally->min = figures->min;
+    if (!tally->count || lp_value_compare(figures->max, tally->max) > 0)
+        tally->max = figures->max;
+    tally->count += figures->count;
+    add_to_sum(tally, figures->sum);
 }
 
 lp_figures lp_tally_figures(const lp_tally *tally, lp_arena *arena) {

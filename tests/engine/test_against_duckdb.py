@@ -68,8 +68,9 @@ def server(request, lake, tmp_path_factory):
     index = tmp_path_factory.mktemp("index") / "t"
     keys = ["--key", "user", "--time", "ts", "--secondary", "platform", "--sorted", "artist"]
     product.run("index", lake, index, *keys, *INDEXES[request.param])
-    small = ["--cache", 0, "--memory", "4MiB"] if request.param in ("plain", "half") else []
-    with product.Server(index, *small) as running:
+    # With little memory, lookups take several rounds and read their conditions' columns first.
+    options = {"plain": ["--cache", 0, "--memory", "4MiB"], "half": ["--memory", "4MiB"]}.get(request.param, [])
+    with product.Server(index, *options) as running:
         yield running
 
 
@@ -101,6 +102,8 @@ def random_selection(rng):
                 f"artist{sign}{rng.randrange(60)}",
                 f"shard {sign} {rng.randrange(20)}",
                 f"price{sign}{rng.randrange(50_000) / 1000}",
+                f"{rng.choice(['artist', 'ts', 'shard', 'platform'])} is {rng.choice(['', 'not '])}null",
+                f"artist not in ({rng.randrange(60)}, {rng.randrange(60)})",
                 f"platform in ({', '.join(map(quoted, rng.sample(PLATFORMS, 2)))})",
             ]
         )

@@ -1,0 +1,121 @@
+#include "common/query/condition.h"
+
+#include "common/base/buf.h"
+#include "common/value/names.h"
+
+/* A joined condition's column and operator lie within this many bytes. */
+enum { JOINED_BYTES = 256 };
+
+typedef enum { ONE_VALUE, LIST, NO_VALUE } operand_form;
+
+/* Longer ones first, where one starts another. */
+static const struct comparison {
+    const char *text;
+    unsigned accepts;
+    operand_form form;
+} comparisons[] = {
+    {"!=", LP_BELOW | LP_ABOVE},
+    {"<>", LP_BELOW | LP_ABOVE},
+    {"<=", LP_BELOW | LP_EQUAL},
+    {">=", LP_ABOVE | LP_EQUAL},
+    {"==", LP_EQUAL},
+    {"=", LP_EQUAL},
+    {"<", LP_BELOW},
+    {">", LP_ABOVE},
+    {" in ", LP_EQUAL, LIST},
+    {" not in ", LP_BELOW | LP_ABOVE, LIST},
+    {" is null", LP_ABSENT, NO_VALUE},
+    {" is not null", LP_BELOW | LP_EQUAL | LP_ABOVE, NO_VALUE},
+};
+
+static bool take_word(lp_view *cursor, const char *word) {
+    lp_view rest = *cursor, taken;
+    if (!lp_take(&rest, strlen(word), &taken) || strncasecmp((const char *)taken.data, word, taken.len) != 0)
+        return false;
+    *cursor = rest;
+    return true;
+}
+
+/* The first comparison in the text, or NULL. */
+static const struct comparison *split(lp_view text, lp_view *column, lp_view *operand) {
+    for (size_t at = 0; at < text.len; at++) {
+        at += lp_find_outside_names(lp_view_from(text, at), "!<>= ");
+        for (size_t i = 0; at > 0 && i < LP_COUNT(comparisons); i++) {
+            *operand = lp_view_from(text, at);
+            if (!take_word(operand, comparisons[i].text))
+                continue;
+            *column = lp_view_trim((lp_view){text.data, at});
+            /* "a = b" compares with "b", and "a= b" with " b". */
+            if (comparisons[i].form != ONE_VALUE || text.data[at - 1] == ' ')
+                *operand = lp_view_trim(*operand);
+            return &comparisons[i];
+        }
+    }
+    return NULL;
+}
+
+/* Takes text in single or double quotes, inside which a doubled quote is one. */
+static bool take_quoted(lp_view *cursor, lp_arena *arena, lp_view *out) {
+    if (!cursor->len || (cursor->data[0] != '\'' && cursor->data[0] != '"'))
+        return false;
+    uint8_t quote = cursor->data[0];
+    lp_buf text = {0};
+    lp_view rest = lp_view_from(*cursor, 1), part;
+    while (lp_view_split(&rest, (char)quote, &part) && rest.data) {
+        lp_put_view(&text, part);
+        if (!rest.len || rest.data[0] != quote)
+            break;
+        lp_put_u8(&text, quote);
+        rest = lp_view_from(rest, 1);
+    }
+    *out = lp_arena_copy(arena, lp_buf_view(&text));
+    lp_buf_free(&text);
+    *cursor = lp_view_trim(rest);
+    return rest.data != NULL; /* else the closing quote is missing */
+}
+
+/* Quotes count only around a whole value. As with lp_view_split, `rest->data` is NULL after the last. */
+static lp_operand take_operand(lp_view *rest, bool is_list, lp_arena *arena) {
+    lp_view after = lp_view_trim(*rest), text;
+    if (take_quoted(&after, arena, &text) && (!after.len || (is_list && after.data[0] == ','))) {
+        *rest = lp_take_prefix(&after, ",") ? after : (lp_view){0};
+        return (lp_operand){text, .was_quoted = true};
+    }
+    if (is_list && lp_view_split(rest, ',', &text))
+        return (lp_operand){lp_view_trim(text)};
+    text = *rest;
+    *rest = (lp_view){0};
+    return (lp_operand){text};
+}
+
+bool lp_condition_parse(lp_view text, lp_arena *arena, lp_condition *out, lp_error *err) {
+    lp_view column, rest;
+    const struct comparison *comparison = split(text, &column, &rest);
+    if (!comparison || (comparison->form == NO_VALUE && rest.len))
+        return lp_fail(err, LP_E_BAD_REQUEST,
+                       "a condition is a column, one of = != < <= > >= and a value, as in ms_played>=30000; "
+                       "or 'platform in ios,web', 'platform not in ios,web', 'platform is null' or "
+                       "'platform is not null'. Give each its own where");
+    *out = (lp_condition){column, comparison->accepts};
+    if (comparison->form == LIST && lp_view_ends_with(rest, LP_LITERAL(")")) && lp_take_prefix(&rest, "("))
+        rest.len--;
+    while (rest.data && comparison->form != NO_VALUE) {
+        if (out->operands.count == LP_MAX_FILTER_VALUES)
+            return lp_fail(err, LP_E_LIMIT, "a list has at most %d values", LP_MAX_FILTER_VALUES);
+        LP_ARENA_PUSH(arena, &out->operands, take_operand(&rest, comparison->form == LIST, arena));
+    }
+    return true;
+}
+
+lp_view lp_operand_joined_column(const lp_operand *operand) {
+    static const char *const joins[] = {" and ", " or ", "&", "||"};
+    lp_view joined = {0}, column, ignored;
+    for (size_t at = 0; at < operand->text.len && !operand->was_quoted; at++) {
+        lp_view rest = lp_view_from(operand->text, at);
+        for (size_t i = 0; i < LP_COUNT(joins); i++)
+            if (take_word(&rest, joins[i]))
+                joined = lp_view_trim((lp_view){rest.data, LP_MIN(rest.len, JOINED_BYTES)});
+    }
+    lp_take_prefix(&joined, "(");
+    return joined.len && split(joined, &column, &ignored) ? column : (lp_view){0};
+}

@@ -1,0 +1,114 @@
+"""Conditions as people type them, and what a rare one costs."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support import product
+
+ROWS, WIDTH = 300_000, 12
+
+
+@pytest.fixture(scope="module")
+def songs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("songs")
+    titles = ["Rock and Roll in Berlin", "R&B", "ios AND plays>10", None]
+    table = pa.table({"k": [1] * 4, "title": titles, "plays": [5, 20, 30, 40], "tags": [["a"], None, [], None]})
+    pq.write_table(table, root / "a.parquet")
+    product.run("index", root / "a.parquet", root / "index", "--key", "k")
+    with product.Server(root / "index") as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("condition", "plays"),
+    [
+        ("title=Rock and Roll in Berlin", [5]),
+        ("title=R&B", [20]),
+        ("title='ios AND plays>10'", [30]),
+        ("title IS NULL", [40]),
+        ("tags is not null", [5, 30]),
+        ("title NOT IN ('R&B', other)", [5, 30]),
+        ("plays<=20.5", [5, 20]),
+        ("plays!=20.5", [5, 20, 30, 40]),
+    ],
+)
+def test_a_condition_selects(songs, condition, plays):
+    assert [row["plays"] for row in songs.rows(key=1, where=condition)] == plays
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "title=ios AND plays>10",
+        "title = 'ios' or title = 'web'",
+        "title=ios&plays=5",
+        "title=ios && plays > 10",
+        "title in (a, b) and (plays is null)",
+        "title=Rock and Roll and plays in 1,2",
+        "title is null and plays>10",
+    ],
+)
+def test_conditions_joined_as_in_sql_are_refused(songs, condition):
+    status, answer = songs.ask("/lookup", key=1, where=condition)
+    assert status == 400 and "own" in answer["error"]["message"]
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory, seed):
+    """Two keys take turns through one row group, a third has a run, and `n` is the row's number."""
+    root, rng, numbers = tmp_path_factory.mktemp("wide"), np.random.default_rng(seed), np.arange(ROWS)
+    columns = {"k": np.where(numbers < ROWS // 2, numbers % 2, 2), "t": numbers // 7, "n": numbers}
+    columns |= {"tag": rng.integers(50_000, size=ROWS), "side": rng.choice(["left", "right"], ROWS)}
+    columns |= {f"c{i}": rng.integers(2**62, size=ROWS) for i in range(WIDTH)}
+    pq.write_table(pa.table(columns), root / "a.parquet", use_dictionary=["side"], data_page_size=20_000)
+    product.run("index", root / "a.parquet", root / "index", "--key", "k", "--time", "t")
+    with product.Server(root / "index", "--cache", 0) as server:
+        yield server, columns, root / "index"
+
+
+def rows_where(columns, mask):
+    return [{name: values[n].item() for name, values in columns.items()} for n in np.flatnonzero(mask)]
+
+
+@pytest.mark.parametrize("key", [1, 2])
+def test_a_rare_condition_reads_the_other_columns_only_for_its_rows(wide, key):
+    server, columns, _ = wide
+    tag = columns["tag"][columns["k"] == key][-1]
+    page = server.get("/lookup", key=key, where=f"tag={tag}", limit=100_000)
+    assert page["rows"] == rows_where(columns, (columns["k"] == key) & (columns["tag"] == tag))
+    assert page["stats"]["rounds"] == 2 and page["stats"]["bytes"] < ROWS // 2 * WIDTH * 8 // 4
+
+
+def test_a_small_page_with_a_condition_takes_one_round(wide):
+    server, columns, _ = wide
+    page = server.get("/lookup", key=2, where="side=left", limit=100)
+    assert page["rows"] == rows_where(columns, (columns["k"] == 2) & (columns["side"] == "left"))[:100]
+    assert page["stats"]["rounds"] == 1
+
+
+@pytest.mark.parametrize("order", ["asc", "desc"])
+def test_sifted_pages_join_up_alone_and_in_a_batch(wide, order):
+    server, columns, _ = wide
+    mask = (columns["side"] == "right") & (columns["tag"] < 20_000) & (columns["t"] >= 1000)
+    request = {"where": ["side=right", "tag<20000"], "from": 1000, "order": order, "limit": 9000}
+    want = [np.flatnonzero(mask & (columns["k"] == key))[:: 1 if order == "asc" else -1] for key in range(3)]
+    assert [row["n"] for row in server.rows(key=2, **request)] == list(want[2])
+    body = json.dumps({"requests": [{"key": key, **request} for key in range(3)]})
+    pages = json.loads(server.send("POST", "/batch", body)[1])["results"]
+    assert [[row["n"] for row in page["rows"]] for page in pages] == [list(rows[:9000]) for rows in want]
+
+
+def test_groups_of_many_rows_carry_over_from_round_to_round(wide):
+    _, columns, index = wide
+    mask = columns["k"] == 2
+    with product.Server(index, "--cache", 0, "--memory", "16MiB") as small:
+        got = small.get("/aggregate", key=2, group_by="side", metrics="count,count_distinct(tag)")
+    assert got["stats"]["rounds"] > 1
+    assert got["groups"] == [
+        {"side": side, "count": len(tags), "count_distinct(tag)": len(set(tags))}
+        for side in ["left", "right"]
+        for tags in [columns["tag"][mask & (columns["side"] == side)]]
+    ]
