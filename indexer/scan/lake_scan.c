@@ -2,8 +2,8 @@
  * slice ends last puts the file's map together. Each worker has an equal allowance of memory; one that meets
  * a row group too large for that borrows the others' allowances, and they wait.
  *
- * On a remote store there are more threads than workers. A thread fetches its slice's footer and first bytes,
- * which is all of a small file, before it waits for a worker. */
+ * On a remote store there are more threads than workers. A thread fetches its slice's footer, deletes and
+ * first bytes, which is all of a small file, before it waits for a worker. */
 #include "indexer/scan/lake_scan.h"
 
 #include "common/base/log.h"
@@ -160,12 +160,8 @@ static const lp_file *record_of(const scanning *all, const slice_task *task) {
 /* After a failure, the tasks that were waiting do nothing. */
 static bool scan_in_turn(scanning *all, const slice_task *task, lp_slice *slice, lp_error *err) {
     worker *self = slice->context = take_worker(all);
-    lp_row_set deleted = {0};
-    slice->deleted = &deleted;
     self->ordinal = task->ordinal;
-    bool ok = all->failed || (find_deleted(all->scan, slice->record, &deleted, err) &&
-                              scan_open_file(all, self, slice, task->result, err));
-    free(deleted.words);
+    bool ok = all->failed || scan_open_file(all, self, slice, task->result, err);
     return_worker(all, self);
     return ok;
 }
@@ -177,11 +173,14 @@ static bool scan_from(scanning *all, const slice_task *task, lp_scan_source *sou
     lp_pq_file *file = lp_scan_source_open(source, err);
     if (!file)
         return false;
-    lp_slice slice = {&all->inputs,           record_of(all, task), file,
-                      .number = task->number, .count = task->count, .sink = pass_entry};
+    lp_row_set deleted = {0};
+    lp_slice slice = {&all->inputs, record_of(all, task), file,      &deleted,
+                      task->number, task->count,          pass_entry};
     uint64_t start, end;
     lp_slice_extent(&slice, &start, &end);
-    bool ok = lp_scan_source_expect(source, start, end, err) && scan_in_turn(all, task, &slice, err);
+    bool ok = find_deleted(all->scan, slice.record, &deleted, err) &&
+              lp_scan_source_expect(source, start, end, err) && scan_in_turn(all, task, &slice, err);
+    free(deleted.words);
     lp_pq_close(file);
     return ok;
 }
