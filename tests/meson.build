@@ -1,5 +1,6 @@
 unit_tests = [
   'unit/base/test_cache.c',
+  'unit/base/test_pipeline.c',
   'unit/base/test_text.c',
   'unit/index/test_catalog_commits.c',
   'unit/index/test_catalog_following.c',
@@ -8,6 +9,7 @@ unit_tests = [
   'unit/indexer/test_sorter.c',
   'unit/lake/test_lake_formats.c',
   'unit/parquet/test_file_map.c',
+  'unit/parquet/test_runs.c',
   'unit/parquet/test_snappy_cuts.c',
   'unit/rewrite/test_committed_listing.c',
   'unit/rewrite/test_parquet_writer.c',

@@ -216,6 +216,10 @@ REFUSED = {
     "too deep": (t.file_bytes([group("g", REQUIRED, 1)] * 10_000 + NUMBER, []), "nested more than"),
     "missing fields": (t.file_bytes([group("g", REQUIRED, 2**31 - 1)], []), "lacks some of its fields"),
     "wide decimal": (t.file_bytes([leaf("c", REQUIRED, t.BYTE_ARRAY, t.DECIMAL) | {8: 99}], []), "decimal(99,0)"),
+    "an item of a null list": (
+        t.file_bytes(LEGACY["two levels"][0], [(1, [levelled([0, 1], [0, 2], int32s([1]))])]),
+        "no whole rows",
+    ),
     "leaves that disagree": (
         t.file_bytes(LEGACY["two fields"][0], [(3, [TWO_EMPTY_NULL, levelled([0] * 3, [2, 2, 0], int32s([1, 2]))])]),
         "no whole rows",

@@ -1,7 +1,9 @@
 #include "common/base/calendar.h"
+#include "common/base/shortest.h"
 #include "common/base/text.h"
 #include "tests/unit/testing.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -39,6 +41,45 @@ static void json_strings_are_escaped_wherever_the_character_lies(void **state) {
             lp_buf_free(&raw);
             lp_buf_free(&want);
         }
+    }
+}
+
+static void text_full_of_quotes_is_escaped_as_its_parts_are(void **state) {
+    (void)state;
+    static const char *const parts[] = {"\"", "\\", "a", "key", "\":\"", "\x7f", "\n", "é"};
+    unsigned seed = 1;
+    for (int round = 0; round < 2000; round++) {
+        lp_buf raw = {0}, want = {0}, out = {0};
+        lp_put_u8(&want, '"');
+        for (int left = round % 60; left; left--) {
+            lp_view part = lp_view_of(parts[rand_r(&seed) % (rand_r(&seed) % 8 ? 6 : 8)]);
+            lp_put_view(&raw, part);
+            lp_put_json_string(&out, part);
+            lp_put(&want, out.data + 1, out.len - 2);
+            out.len = 0;
+        }
+        lp_put_u8(&want, '"');
+        lp_put_json_string(&out, lp_buf_view(&raw));
+        expect_text(&out, lp_buf_text(&want));
+        lp_buf_free(&raw);
+        lp_buf_free(&want);
+    }
+}
+
+static void numbers_of_few_digits_agree_with_the_libraries(void **state) {
+    (void)state;
+    unsigned short seed[3] = {1};
+    for (int round = 0; round < 200000; round++) {
+        int64_t whole = (int64_t)((uint64_t)jrand48(seed) << 32 ^ (uint32_t)jrand48(seed)) >> round % 64;
+        double number = (double)(whole ? whole : 100000) / pow(10, (double)(nrand48(seed) % 13));
+        char shortest[LP_SHORTEST_SIZE];
+        lp_buf out = {0}, want = {0};
+        lp_put_int(&out, whole);
+        lp_put_float(&out, number, 64);
+        lp_put_format(&want, "%lld", (long long)whole);
+        lp_put(&want, shortest, lp_shortest_double(shortest, number));
+        expect_text(&out, lp_buf_text(&want));
+        lp_buf_free(&want);
     }
 }
 
@@ -153,6 +194,8 @@ static void zones_are_found_by_name_alone(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(json_strings_are_escaped_wherever_the_character_lies),
+        cmocka_unit_test(text_full_of_quotes_is_escaped_as_its_parts_are),
+        cmocka_unit_test(numbers_of_few_digits_agree_with_the_libraries),
         cmocka_unit_test(terminal_controls_stay_text),
         cmocka_unit_test(integers_are_spelled_at_every_length),
         cmocka_unit_test(every_half_reads_back),
