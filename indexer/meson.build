@@ -52,6 +52,7 @@ sources += files(
   'update/steps.c',
   'update/survey.c',
   'update/update.c',
+  'upkeep/census.c',
   'upkeep/compact.c',
   'upkeep/gc.c',
   'upkeep/inspect.c',

@@ -1,6 +1,7 @@
 #include "indexer/columns/columns.h"
 
 #include "common/value/key.h"
+#include "common/value/names.h"
 #include "indexer/columns/choice.h"
 
 static bool is_plain(const lp_type *type) {
@@ -92,4 +93,13 @@ bool lp_choose_columns(const lp_table *stored, const lp_column_request *request,
     table->sum = lp_chosen_names(&chosen, chosen.sum.items, chosen.sum.count);
     settings->renames = (lp_texts){chosen.renames.items, chosen.renames.count};
     return true;
+}
+
+const lp_type *lp_key_column_type(const lp_table *table, uint32_t column) {
+    static const lp_type nothing = {.kind = LP_NOTHING};
+    lp_view name = lp_view_of(table->paths[LP_PRIMARY_PATH].columns.names[column]);
+    lp_path path;
+    lp_error ignored;
+    return lp_type_find(&table->schema, name, "", &path, &ignored) ? &lp_type_at(&table->schema, &path)->type
+                                                                   : &nothing;
 }

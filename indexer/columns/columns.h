@@ -29,3 +29,6 @@ bool lp_choose_columns(const lp_table *stored, const lp_column_request *request,
 
 /* Whether a later schema still has every column that the table is indexed on. */
 bool lp_columns_survive(const lp_table *stored, const lp_type *later);
+
+/* The type of a column of the primary key. */
+const lp_type *lp_key_column_type(const lp_table *table, uint32_t column);

@@ -2,6 +2,7 @@
 
 #include "common/value/key.h"
 #include "common/value/parse.h"
+#include "indexer/columns/columns.h"
 #include "indexer/forget/hide.h"
 #include "indexer/forget/list.h"
 

@@ -4,19 +4,10 @@
 
 #include "common/base/hash.h"
 #include "common/store/store.h"
-#include "common/value/names.h"
 #include "common/value/unify.h"
+#include "indexer/columns/columns.h"
 
 #define MAGIC "lakepoint forgotten keys 1\n"
-
-const lp_type *lp_key_column_type(const lp_table *table, uint32_t column) {
-    static const lp_type nothing = {.kind = LP_NOTHING};
-    lp_view name = lp_view_of(table->paths[LP_PRIMARY_PATH].columns.names[column]);
-    lp_path path;
-    lp_error ignored;
-    return lp_type_find(&table->schema, name, "", &path, &ignored) ? &lp_type_at(&table->schema, &path)->type
-                                                                   : &nothing;
-}
 
 /* A mistyped location must not cost some other file. */
 static bool check_replaceable(lp_store *store, lp_error *err) {

@@ -12,6 +12,3 @@ bool lp_forgotten_list_write(const char *location, const lp_table *table, const 
 /* Refuses a list whose keys would be encoded otherwise in this table, since it would hide nothing. */
 bool lp_forgotten_list_read(const char *location, const lp_table *table, lp_arena *arena, lp_forgotten *out,
                             lp_error *err);
-
-/* The type of a column of the primary key. */
-const lp_type *lp_key_column_type(const lp_table *table, uint32_t column);

@@ -24,7 +24,8 @@ enum {
     SLICES_A_WORKER = 8
 };
 
-/* Of the budget, for bytes that are fetched ahead. No part is being uploaded yet, which leaves this room. */
+/* Of the budget: for decoding, and for bytes that are fetched ahead. */
+#define SCAN_MEMORY_SHARE 0.45
 #define FETCH_MEMORY_SHARE 0.15
 
 typedef struct {
@@ -279,7 +280,7 @@ static void free_scanning(scanning *all) {
 
 bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *total, lp_error *err) {
     unsigned workers = lp_lake_scan_workers(scan);
-    uint64_t memory = lp_budget_share(&scan->budget, LP_SCAN_MEMORY_SHARE);
+    uint64_t memory = lp_budget_share(&scan->budget, SCAN_MEMORY_SHARE);
     bool is_local = lp_store_kind_of(scan->store) == LP_STORE_LOCAL;
     uint64_t fetch_memory = is_local ? 0 : lp_budget_share(&scan->budget, FETCH_MEMORY_SHARE);
     unsigned threads = is_local ? workers : LP_MAX(workers, lp_budget_requests(&scan->budget, scan->store));

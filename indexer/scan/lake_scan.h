@@ -27,8 +27,8 @@ typedef struct {
     void *context;
 } lp_scan_sinks;
 
-/* The scan keeps to this share of the budget's memory, and leaves the rest to its sinks. */
-#define LP_SCAN_MEMORY_SHARE 0.45
+/* The share of the budget's memory that a scan leaves to its sinks. */
+#define LP_SINK_MEMORY_SHARE 0.35
 
 unsigned lp_lake_scan_workers(const lp_lake_scan *scan);
 /* Adds every file's findings to `total`. Errors name the file. */

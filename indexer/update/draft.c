@@ -2,7 +2,6 @@
 
 #include "common/value/unify.h"
 #include "indexer/forget/hide.h"
-#include "indexer/forget/list.h"
 #include "indexer/update/segment.h"
 
 void lp_receipt_pack(lp_buf *out, const lp_receipt *receipt) {

@@ -7,9 +7,6 @@
 #include "indexer/run/settings.h"
 #include "indexer/sort/sorter.h"
 
-/* Of the budget. With the scan's share, that leaves room for uploads and the lists of files. */
-#define SORT_MEMORY_SHARE 0.35
-
 /* What the program and one thread's scan of a large row group take, however small the budget. */
 #define UNSORTED_BYTES ((uint64_t)60 << 20)
 _Static_assert(UNSORTED_BYTES < LP_LEAST_BUILD_MEMORY, "the sorters need some of the least budget");
@@ -177,7 +174,7 @@ static bool start_builder(builder *build, const bool *paths, lp_arena *arena, lp
     build->scratches = LP_NEW_ARRAY(scratch, build->threads);
     build->sorters = LP_NEW_ARRAY(lp_sorter *, table->path_count);
     uint64_t memory =
-        LP_MIN(lp_budget_share(&scan->budget, SORT_MEMORY_SHARE), scan->budget.memory - UNSORTED_BYTES);
+        LP_MIN(lp_budget_share(&scan->budget, LP_SINK_MEMORY_SHARE), scan->budget.memory - UNSORTED_BYTES);
     for (uint32_t path = 0; path < table->path_count; path++)
         if (uses[path] != LP_PATH_SKIPPED)
             build->sorters[path] = lp_sorter_new(memory / wanted, build->threads);

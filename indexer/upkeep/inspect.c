@@ -1,14 +1,11 @@
 #include "indexer/upkeep/inspect.h"
 
 #include "common/catalog/catalog.h"
-#include "common/catalog/scan.h"
 #include "common/engine/engine.h"
-#include "common/value/spell.h"
-#include "indexer/forget/list.h"
 #include "indexer/run/settings.h"
 
-/* Keys come in order of their hashes, so the first few are a fair sample. */
-enum { SAMPLE_KEYS = 31 };
+/* About as many of the primary key's entries as are read, unless all are asked for. */
+enum { INSPECTED_ENTRIES = 10000000, SPARSEST_SAMPLE = 1 << 20 };
 
 /* Past these, a lookup's cost is worth a word. */
 enum {
@@ -51,79 +48,6 @@ static bool measure_blobs(lp_inspection *out, lp_error *err) {
     return true;
 }
 
-/* Keys */
-
-typedef struct {
-    lp_inspection *out;
-    lp_buf key; /* the present one */
-    uint64_t rows;
-    lp_intern files; /* of the present key, by address */
-    uint64_t all_rows, scattered_rows;
-    lp_key_size sample[SAMPLE_KEYS];
-    size_t sample_count;
-} census;
-
-static lp_key_size describe_key(const census *count) {
-    lp_inspection *out = count->out;
-    const lp_table *table = &out->snapshot->table;
-    uint32_t columns = table->paths[LP_PRIMARY_PATH].columns.count;
-    lp_key_size size = {.rows = count->rows, .files = count->files.keys.count};
-    lp_view cursor = lp_buf_view(&count->key);
-    lp_buf text = {0};
-    for (uint32_t i = 0; i < columns; i++, text.len = 0) {
-        const lp_type *type = lp_key_column_type(table, i);
-        lp_value value;
-        if (lp_take_key_part(&cursor, type, i + 1 == columns, &out->arena, &value))
-            lp_put_value_text(&text, type, value);
-        size.parts[i] = lp_arena_copy(&out->arena, lp_buf_view(&text));
-    }
-    lp_buf_free(&text);
-    return size;
-}
-
-static void end_key(census *count) {
-    lp_inspection *out = count->out;
-    if (!count->rows)
-        return;
-    out->keys++;
-    if (count->sample_count < SAMPLE_KEYS)
-        count->sample[count->sample_count++] = describe_key(count);
-    size_t place = out->largest_count;
-    while (place && out->largest[place - 1].rows < count->rows)
-        place--;
-    if (place < LP_LARGEST_KEYS) {
-        out->largest_count = LP_MIN(out->largest_count + 1, LP_LARGEST_KEYS);
-        memmove(&out->largest[place + 1], &out->largest[place],
-                (out->largest_count - 1 - place) * sizeof(lp_key_size));
-        out->largest[place] = describe_key(count);
-    }
-    count->rows = count->key.len = 0;
-    lp_intern_clear(&count->files);
-}
-
-static bool count_keys(census *count, lp_error *err) {
-    lp_inspection *out = count->out;
-    lp_scan *scan =
-        lp_scan_new(out->snapshot, &(lp_scan_options){LP_PRIMARY_PATH, lp_hash_slice(0, out->one_in)});
-    lp_scanned next;
-    bool ok;
-    while ((ok = lp_scan_next(scan, &next, err)) && next.entry) {
-        const lp_entry *entry = next.entry;
-        if (next.starts_key) {
-            end_key(count);
-            lp_put_view(&count->key, next.key);
-        }
-        lp_intern_add(&count->files, (lp_view){(const uint8_t *)&entry->file, sizeof(const lp_file *)});
-        count->rows += entry->count;
-        count->all_rows += entry->count;
-        count->scattered_rows += entry->last_row - entry->first_row >= entry->count ? entry->count : 0;
-    }
-    end_key(count);
-    lp_scan_free(scan);
-    out->scattered_share = (double)count->scattered_rows / (double)LP_MAX(count->all_rows, 1);
-    return ok;
-}
-
 /* The cost of a lookup, as the engine explains it */
 
 enum { ROWS, FILES, READS, BYTES, MEASURES };
@@ -131,7 +55,7 @@ enum { ROWS, FILES, READS, BYTES, MEASURES };
 typedef struct {
     lp_lane *lane;
     size_t asked, answered;
-    uint64_t measures[MEASURES][SAMPLE_KEYS];
+    uint64_t measures[MEASURES][LP_SAMPLE_KEYS];
     lp_error error; /* of the last key that had no answer */
 } costing;
 
@@ -156,13 +80,13 @@ static void note_costs(lp_job *job, void *user) {
     lp_lane_close(costs->lane);
 }
 
-static void explain_sample(const census *count, lp_catalog *catalog, costing *costs) {
-    size_t columns = count->out->snapshot->table.paths[LP_PRIMARY_PATH].columns.count;
-    lp_request requests[SAMPLE_KEYS];
-    for (size_t key = 0; key < count->sample_count; key++) {
-        lp_param *params = LP_ARENA_NEW(&count->out->arena, lp_param, columns);
+static void explain_sample(lp_inspection *out, lp_catalog *catalog, costing *costs) {
+    size_t columns = out->snapshot->table.paths[LP_PRIMARY_PATH].columns.count;
+    lp_request requests[LP_SAMPLE_KEYS];
+    for (size_t key = 0; key < out->census.sample_count; key++) {
+        lp_param *params = LP_ARENA_NEW(&out->arena, lp_param, columns);
         for (size_t i = 0; i < columns; i++)
-            params[i] = (lp_param){LP_LITERAL("key"), count->sample[key].parts[i]};
+            params[i] = (lp_param){LP_LITERAL("key"), out->census.sample[key].parts[i]};
         requests[key] = (lp_request){LP_EXPLAIN, params, columns};
     }
     lp_served_table table = {"index", catalog};
@@ -186,16 +110,16 @@ static uint64_t median(costing *costs, size_t measure) {
     return costs->measures[measure][costs->answered / 2];
 }
 
-static bool find_typical_cost(lp_index *index, const census *count, lp_error *err) {
+static bool find_typical_cost(lp_index *index, lp_inspection *out, lp_error *err) {
     lp_catalog *catalog =
         lp_catalog_open(lp_store_url(lp_index_store(index)), &(lp_catalog_options){.one_shot = true}, err);
     if (!catalog)
         return false;
-    costing costs = {.asked = count->sample_count};
-    explain_sample(count, catalog, &costs);
+    costing costs = {.asked = out->census.sample_count};
+    explain_sample(out, catalog, &costs);
     lp_catalog_close(catalog);
-    count->out->typical = (lp_lookup_cost){median(&costs, ROWS), median(&costs, FILES), median(&costs, READS),
-                                           median(&costs, BYTES)};
+    out->typical = (lp_lookup_cost){median(&costs, ROWS), median(&costs, FILES), median(&costs, READS),
+                                    median(&costs, BYTES)};
     *err = costs.error;
     return costs.answered;
 }
@@ -223,7 +147,7 @@ static void advise(lp_inspection *out) {
          "Forgotten keys are hidden, but still in the index: run 'lakepoint compact', then 'lakepoint gc'."},
         {costly && snapshot->table.schema.field_count > MANY_COLUMNS,
          "That lookup is of every column, and each is read apart. Ask for the ones you need, with columns=."},
-        {out->scattered_share > 0.5,
+        {2 * out->census.scattered_rows > out->census.rows,
          "A key's rows are scattered within their files. Files sorted by the key need fewer bytes read, and "
          "a smaller index."},
         {costly,
@@ -242,11 +166,10 @@ bool lp_inspect(lp_index *index, bool all_keys, lp_inspection *out, lp_error *er
     *out = (lp_inspection){.snapshot = lp_index_load_newest(index, NULL, err)};
     if (!out->snapshot || !measure_blobs(out, err))
         return false;
-    out->one_in = all_keys ? 1 : (uint32_t)(out->paths[LP_PRIMARY_PATH].entries / LP_INSPECTED_ENTRIES + 1);
-    census count = {out};
-    bool ok = count_keys(&count, err) && (!count.sample_count || find_typical_cost(index, &count, err));
-    lp_buf_free(&count.key);
-    lp_intern_free(&count.files);
+    uint64_t samples = out->paths[LP_PRIMARY_PATH].entries / INSPECTED_ENTRIES;
+    out->one_in = all_keys ? 1 : 1 + (uint32_t)LP_MIN(samples, SPARSEST_SAMPLE);
+    bool ok = lp_take_census(index, out->snapshot, out->one_in, &out->arena, &out->census, err) &&
+              (!out->census.keys || find_typical_cost(index, out, err));
     advise(out);
     return ok;
 }

@@ -1,17 +1,7 @@
 /* Measures an index: where its bytes are, how its keys are spread, and what a lookup will cost. */
 #pragma once
 
-#include "common/catalog/index.h"
-#include "common/value/key.h"
-
-#define LP_LARGEST_KEYS 5
-/* About as many of the primary key's entries as are read, unless all are asked for. */
-#define LP_INSPECTED_ENTRIES 10000000
-
-typedef struct {
-    lp_view parts[LP_MAX_KEY_COLUMNS]; /* as a user types them, one for each key column */
-    uint64_t rows, files;
-} lp_key_size;
+#include "indexer/upkeep/census.h"
 
 typedef struct {
     uint64_t bytes, entries;
@@ -30,10 +20,7 @@ typedef struct {
     uint64_t retired_files, retired_rows, hidden_rows;
 
     uint32_t one_in; /* the rest is from one in this many keys */
-    uint64_t keys;   /* that were seen */
-    lp_key_size largest[LP_LARGEST_KEYS];
-    size_t largest_count;
-    double scattered_share; /* of the rows: in entries whose rows are not consecutive */
+    lp_census census;
     lp_lookup_cost typical; /* each the median over a sample of keys; zeros where there are none */
     LP_VEC(const char *) advice;
     lp_arena arena;
