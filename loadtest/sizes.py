@@ -5,46 +5,27 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Sizes:
-    users: int
-    days: int
-    many_buckets: int
-    keys_a_file: int
-    key_files: int
-    hot_rows: int
-    page_rows: int
-    decade_days: int
-    wide_users: int
-    incremental_runs: int
-    warm_up: int
-    slow_lookups: int  # where a peer takes hundreds of milliseconds over each
-    fast_lookups: int
-    load_seconds: float
-    cell_seconds: float  # for each figure of a matrix, unless one round takes longer
-    redis_gets: int
-    rounds: int
-    starts_spark: bool
+    users: int = 100_000
+    days: int = 90
+    many_buckets: int = 1000
+    keys_a_file: int = 1_000_000
+    key_files: int = 100
+    hot_rows: int = 10_000_000
+    page_rows: int = 100_000
+    decade_days: int = 3653
+    wide_users: int = 2000
+    incremental_runs: int = 1000
+    warm_up: int = 10
+    slow_lookups: int = 30  # where a peer takes hundreds of milliseconds over each
+    fast_lookups: int = 200
+    load_seconds: float = 10
+    cell_seconds: float = 0.15  # for each figure of a matrix, unless one round takes longer
+    redis_gets: int = 150_000
+    rounds: int = 3
+    starts_spark: bool = True
 
 
-FULL = Sizes(
-    users=100_000,
-    days=90,
-    many_buckets=1000,
-    keys_a_file=1_000_000,
-    key_files=100,
-    hot_rows=10_000_000,
-    page_rows=100_000,
-    decade_days=3653,
-    wide_users=2000,
-    incremental_runs=1000,
-    warm_up=10,
-    slow_lookups=30,
-    fast_lookups=200,
-    load_seconds=10,
-    cell_seconds=0.15,
-    redis_gets=150_000,
-    rounds=3,
-    starts_spark=True,
-)
+FULL = Sizes()
 QUICK = Sizes(
     users=1000,
     days=6,

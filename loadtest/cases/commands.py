@@ -64,13 +64,13 @@ def by_duckdb(sql: str) -> Floor:
     return by_call("DuckDB", run)
 
 
-def rows_in(folder: Path, name: str = "*.parquet") -> str:
+def scan_of(folder: Path, name: str = "*.parquet") -> str:
     return f"read_parquet('{folder}/**/{name}', hive_partitioning = false)"
 
 
 def grouping(folder: Path, name: str = "*.parquet") -> Floor:
     """An index has each key's rows and times in each file, and checksums of every byte."""
-    entries = f"SELECT user_id, filename, count(*), min(ts), max(ts) FROM {rows_in(folder, name)} GROUP BY ALL"
+    entries = f"SELECT user_id, filename, count(*), min(ts), max(ts) FROM {scan_of(folder, name)} GROUP BY ALL"
     (_, group), (_, read) = by_duckdb(f"CREATE TABLE entries AS {entries}"), reading(folder, name)
     return "DuckDB, and reading it", lambda: group() + read()
 
@@ -157,7 +157,7 @@ def sorting(_: Bench, subject: Subject, home: Path) -> Iterator[Step]:
     source, index, out, rows = subject.excerpt, home / "extras", home / "rewritten", lakes.row_count(subject.excerpt)
 
     def sorted_copy(columns: str, order: str) -> Floor:
-        ordered = f"SELECT {columns} FROM {rows_in(source)} ORDER BY {order}"
+        ordered = f"SELECT {columns} FROM {scan_of(source)} ORDER BY {order}"
         return by_duckdb(f"COPY ({ordered}) TO '{home}/copy.parquet' (COMPRESSION zstd)")
 
     floor = sorted_copy("track_uri, user_id, ts, artist_id, ms_played", "track_uri, ts")
