@@ -9,6 +9,7 @@
 
 #define PREFIX LP_REWRITE_FILE_PREFIX
 #define SUFFIX ".parquet"
+#define FENCE_SUFFIX ".incomplete" SUFFIX
 
 enum { HASH_DIGITS = 8 };
 
@@ -25,6 +26,10 @@ const char *lp_data_name(const lp_rewrite_settings *settings, const lp_staged *p
     uint32_t hash = (uint32_t)lp_hash_seeded(lp_view_of(settings->key), settings->buckets);
     return lp_arena_format(arena, "%s%s=%s/" PREFIX "%05zu-%0*" PRIx32 "%s", folder, settings->bucket_column,
                            value, number, HASH_DIGITS, hash, end);
+}
+
+const char *lp_fence_name(const char *first, lp_arena *arena) {
+    return lp_arena_format(arena, "%.*s" FENCE_SUFFIX, (int)(strlen(first) - strlen(SUFFIX)), first);
 }
 
 /* Up to and with the last slash before `end`. */
@@ -51,7 +56,7 @@ bool lp_parse_data_name(const char *name, lp_data_name_parts *out) {
     if (out->folder.len && take_hash(&at, '-'))
         out->folder = folder_before(name, out->folder.len - 1);
     take_hash(&at, '.');
-    return digits >= 5 && strcmp(at, SUFFIX) == 0;
+    return digits >= 5 && (strcmp(at, SUFFIX) == 0 || strcmp(at, FENCE_SUFFIX) == 0);
 }
 
 void lp_random_id(char out[static 17]) {

@@ -3,6 +3,7 @@
  *   FOLDER/lakepoint-00000.parquet                    data
  *   FOLDER/lakepoint-00001.INPUTS.parquet             more of it; INPUTS is from the partition's fingerprint
  *   FOLDER/bucket=0007/lakepoint-00000-HASH.parquet   with --buckets; HASH is of the key and their count
+ *   FOLDER/lakepoint-00000.incomplete.parquet         a fence, beside a first file while several change
  *   _lakepoint_rewrite/source-HASH                    empty: which lake this came from
  *   _lakepoint_rewrite/done-FOLDERHASH-HASH           empty: a folder is up to date with these inputs
  *   _lakepoint_rewrite/commits/RUN                    empty: the last run that was committed
@@ -25,12 +26,15 @@
 const char *lp_data_name(const lp_rewrite_settings *settings, const lp_staged *partition, uint32_t bucket,
                          size_t number, lp_arena *arena);
 
+/* The name of the fence that goes with a first file. */
+const char *lp_fence_name(const char *first, lp_arena *arena);
+
 typedef struct {
     lp_view folder; /* of the partition, without the bucket */
     bool is_first;  /* of its bucket, or of the folder */
 } lp_data_name_parts;
 
-/* False for any name that lp_data_name does not make. */
+/* False for any name that those two do not make. */
 bool lp_parse_data_name(const char *name, lp_data_name_parts *out);
 
 /* 16 random hex digits. */

@@ -164,17 +164,17 @@ lp_folder_ids lp_output_vanished(const lp_output *output, const lp_partitions *p
 typedef struct {
     lp_store *store;
     const char *const *names;
-} deletion;
+} objects;
 
 static bool delete_task(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
-    const deletion *all = context;
+    const objects *all = context;
     return lp_store_delete(all->store, all->names[number], err);
 }
 
 static bool delete_all(lp_store *store, const names *doomed, lp_error *err) {
     return lp_parallel(doomed->count, lp_requests_at_once(store), delete_task,
-                       &(deletion){store, doomed->items}, err);
+                       &(objects){store, doomed->items}, err);
 }
 
 /* Leaves `name` as the only one of its kind. */
@@ -231,20 +231,52 @@ static bool drop_markers_and_folders(const lp_output *output, const lp_change *c
     return ok;
 }
 
-/* Deletes the old files that no new one will replace. */
-static bool make_room(const lp_output *output, const lp_staged *staged, lp_error *err) {
+static bool is_first(const char *name) {
+    lp_data_name_parts parts;
+    return lp_parse_data_name(name, &parts) && parts.is_first;
+}
+
+/* What replacing a partition takes, besides moving its new files in. */
+typedef struct {
+    names doomed; /* old files that no new one will replace */
+    names fences;
+    lp_arena arena;
+} replacement;
+
+static replacement plan_replacement(const lp_output *output, const lp_staged *staged) {
     const held_folder *held = find_folder(output, lp_hash(lp_view_of(staged->folder)));
+    replacement plan = {0};
     lp_intern coming = {0};
-    names doomed = {0};
-    LP_EACH (file, &staged->files)
+    bool takes_steps = false;
+    LP_EACH (file, &staged->files) {
         lp_intern_add(&coming, lp_view_of(file->name));
+        takes_steps |= !is_first(file->name);
+    }
+    LP_EACH (name, &held->files)
+        takes_steps |= !lp_intern_find(&coming, lp_view_of(*name), &(uint32_t){0});
+    LP_EACH (file, &staged->files) {
+        if (takes_steps && is_first(file->name)) {
+            const char *fence = lp_fence_name(file->name, &plan.arena);
+            LP_ARENA_PUSH(&plan.arena, &plan.fences, fence);
+            lp_intern_add(&coming, lp_view_of(fence));
+        }
+    }
     LP_EACH (name, &held->files)
         if (!lp_intern_find(&coming, lp_view_of(*name), &(uint32_t){0}))
-            LP_PUSH(&doomed, *name);
-    bool ok = delete_all(output->store, &doomed, err);
+            LP_ARENA_PUSH(&plan.arena, &plan.doomed, *name);
     lp_intern_free(&coming);
-    LP_VEC_FREE(&doomed);
-    return ok;
+    return plan;
+}
+
+/* A fence is named as Parquet and is not, so that other readers fail rather than miss rows. */
+static bool fence_task(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker;
+    const objects *fences = context;
+    return lp_store_put(
+        fences->store, fences->names[number],
+        LP_LITERAL("lakepoint rewrite is replacing the files of this folder, which may lack rows\n"
+                   "until this file is gone. If the rewrite was cut short, run it again.\n"),
+        err);
 }
 
 typedef struct {
@@ -252,11 +284,6 @@ typedef struct {
     const lp_staged *staged;
     bool firsts; /* which files this wave moves */
 } wave;
-
-static bool is_first(const char *name) {
-    lp_data_name_parts parts;
-    return lp_parse_data_name(name, &parts) && parts.is_first;
-}
 
 /* By another process that carries out the same commit. */
 static bool was_just_moved(lp_store *store, const lp_staged_file *file) {
@@ -285,9 +312,16 @@ static bool publish_task(void *context, size_t number, unsigned worker, lp_error
     const publication *all = context;
     const lp_staged *staged = &all->staged->items[number];
     unsigned threads = (unsigned)LP_MAX(MOVES_AT_ONCE / all->staged->count, 1);
-    return make_room(all->output, staged, err) &&
-           lp_parallel(staged->files.count, threads, move_task, &(wave){all->output, staged, true}, err) &&
-           lp_parallel(staged->files.count, threads, move_task, &(wave){all->output, staged, false}, err);
+    lp_store *store = all->output->store;
+    replacement plan = plan_replacement(all->output, staged);
+    bool ok =
+        lp_parallel(plan.fences.count, threads, fence_task, &(objects){store, plan.fences.items}, err) &&
+        delete_all(store, &plan.doomed, err) &&
+        lp_parallel(staged->files.count, threads, move_task, &(wave){all->output, staged, true}, err) &&
+        lp_parallel(staged->files.count, threads, move_task, &(wave){all->output, staged, false}, err) &&
+        delete_all(store, &plan.fences, err);
+    lp_arena_free(&plan.arena);
+    return ok;
 }
 
 static bool mark_task(void *context, size_t number, unsigned worker, lp_error *err) {

@@ -25,7 +25,7 @@ bool lp_output_claim(const lp_output *output, const char *source, lp_error *err)
 /* LP_E_CORRUPT_DATA if a new file is lost. Once the change is `begun`, one may be in its place already. */
 bool lp_output_check_staged(const lp_output *output, const lp_change *change, bool begun, lp_error *err);
 /* May be repeated, even at the same time. Each file appears whole, and a partition of one file, or of one in
- * each bucket, is replaced in a step. One of several loses the others first, so it never has a row twice. */
+ * each bucket, is replaced in a step. Any other lacks rows for a while, and is fenced until it is whole. */
 bool lp_output_apply(const lp_output *output, const lp_change *change, lp_error *err);
 
 /* Deletes the plans and staged files of `run`, or of every run if that is NULL. */

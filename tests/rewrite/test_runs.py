@@ -6,6 +6,7 @@ import shutil
 import signal
 import time
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -42,8 +43,12 @@ def names_in(folder):
         return set()
 
 
+def is_fenced(out):
+    return any(out.rglob("*.incomplete.parquet"))
+
+
 def is_tidy(out):
-    return all(path.stat().st_size == 0 for path in (out / STATE).rglob("*") if path.is_file())
+    return not is_fenced(out) and all(path.stat().st_size == 0 for path in (out / STATE).rglob("*") if path.is_file())
 
 
 def test_running_again_redoes_only_what_changed(lake, out, seed):
@@ -168,7 +173,7 @@ def test_a_value_that_the_widened_type_cannot_hold_is_refused(tmp_path):
 
 @pytest.mark.parametrize("options", [[], MANY_FILES, ["--buckets", 16]], ids=["one file", "many files", "buckets"])
 @pytest.mark.parametrize("moment", ["writing", "publishing"])
-def test_a_kill_leaves_no_half_file_and_no_row_twice(tmp_path, out, seed, options, moment):
+def test_a_kill_leaves_the_old_rows_or_the_new_or_a_fence(tmp_path, out, seed, options, moment):
     lake = tmp_path / "lake"
     write(events(30_000, seed), lake / "a.parquet")
     rewrite(lake, out, *MANY_FILES if options else [])
@@ -176,10 +181,29 @@ def test_a_kill_leaves_no_half_file_and_no_row_twice(tmp_path, out, seed, option
     old = names_in(out)
     process = start(lake, out, "--key", "user", *options)
     kill_when(process, (out / STATE / "runs").exists if moment == "writing" else lambda: names_in(out) - old)
-    found = numbers(out)
-    assert len(found) == len(set(found)) and (options or len(found) in (30_000, 40_000))
+    assert (options and is_fenced(out)) or numbers(out) in (list(range(30_000)), list(range(40_000)))
     rewrite(lake, out, *options)
     assert numbers(out) == list(range(40_000)) and is_tidy(out)
+
+
+@pytest.mark.parametrize("keeps_record", [True, False])
+def test_other_readers_fail_on_a_partition_that_lacks_rows(lake, out, seed, keeps_record):
+    rewrite(lake, out, *MANY_FILES)
+    write(events(10, seed, first=90_000), lake / "day=1" / "part-1.parquet")
+    obstacle = out / "day=1" / "lakepoint-00000.parquet"
+    obstacle.unlink()
+    obstacle.mkdir()
+    assert "run it again" in refusal(lake, out, "--key", "user", *MANY_FILES)
+    obstacle.rmdir()
+    with pytest.raises(duckdb.Error, match="incomplete"):
+        duckdb.sql(f"SELECT count(*) FROM '{out}/*/*.parquet'").fetchall()
+    with pytest.raises(pa.ArrowException, match="incomplete"):
+        pq.read_table(out)
+    assert len(numbers(out / "day=2")) == ROWS
+    if not keeps_record:
+        (out / STATE / "commits" / "pending").unlink()
+    rewrite(lake, out, *MANY_FILES)
+    assert numbers(out) == numbers(lake) and is_tidy(out)
 
 
 def cut_commit_short(lake, out, seed):
@@ -292,7 +316,7 @@ def test_a_commit_that_was_killed_can_be_repeated(lake, out):
         folder = out / f"day={day}"
         old = names_in(folder)
         kill_when(start(lake, out, "--run", run["run"], "--commit"), lambda f=folder, o=old: len(names_in(f) - o) > 1)
-        assert len(numbers(out)) == len(set(numbers(out)))
+        assert is_fenced(folder) or len(numbers(folder)) == ROWS
     step(lake, out, run, "--commit")
     assert numbers(out) == list(range(3 * ROWS)) and is_tidy(out)
     assert "nothing to rewrite" in rewrite(lake, out, *MANY_FILES).stdout
