@@ -109,6 +109,7 @@ bool lp_save_task(lp_rewrite_run run, uint64_t part, const lp_partitions *partit
     LP_EACH (partition, partitions) {
         size_t count = with_files ? partition->files.count : 0;
         lp_put_sized(&out, lp_view_of(partition->folder));
+        lp_put_u64(&out, partition->fingerprint);
         lp_put_varint(&out, count);
         for (size_t i = 0; i < count; i++)
             pack_file(&out, &partition->files.items[i]);
@@ -120,10 +121,12 @@ static bool unpack_task(lp_view *cursor, lp_arena *arena, void *out) {
     lp_stored_task *task = out;
     while (cursor->len) {
         const char *folder;
-        uint64_t count;
-        if (!lp_take_name(cursor, arena, &folder) || !lp_take_varint(cursor, &count))
+        uint64_t fingerprint, count;
+        if (!lp_take_name(cursor, arena, &folder) || !lp_take_u64(cursor, &fingerprint) ||
+            !lp_take_varint(cursor, &count))
             return false;
         LP_ARENA_PUSH(arena, &task->folders, folder);
+        task->fingerprint += fingerprint;
         for (lp_lake_file file; count > 0; count--) {
             if (!unpack_file(cursor, arena, &file))
                 return false;

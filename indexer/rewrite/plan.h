@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     LP_VEC(const char *) folders;
+    uint64_t fingerprint; /* the sum of theirs */
     LP_VEC(lp_lake_file) files;
 } lp_stored_task;
 

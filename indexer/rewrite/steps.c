@@ -112,9 +112,15 @@ static bool recall_work(lp_rewrite_job *job, const lp_stored_plan *plan, const l
         if (lp_intern_find(&ours, lp_view_of(partition->folder), &(uint32_t){0}))
             LP_ARENA_PUSH(&job->arena, &job->changed, *partition);
     lp_intern_free(&ours);
-    return job->changed.count == task->folders.count ||
-           lp_fail(err, LP_E_CONFLICT, "%s is not the lake that was planned for",
-                   lp_lake_location(job->lake));
+    uint64_t fingerprint = 0;
+    LP_EACH (partition, &job->changed)
+        fingerprint += partition->fingerprint;
+    return fingerprint == task->fingerprint ||
+           lp_fail(
+               err, LP_E_CONFLICT,
+               "%s is not the lake that was planned for; give each part the plan's lake, and its --include, "
+               "--exclude and --writer-zone",
+               lp_lake_location(job->lake));
 }
 
 static bool do_part(lp_rewrite_job *job, const lp_rewrite_options *options, lp_rewrite_run run,

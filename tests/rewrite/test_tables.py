@@ -73,6 +73,13 @@ def test_parts_read_the_snapshot_of_their_plan(delta, tmp_path):
     assert contents(tmp_path / "out") == contents(tmp_path / "whole")
 
 
+def test_a_part_that_sees_other_files_than_its_plan_is_refused(delta, tmp_path):
+    left_out = next((delta / "land=se").rglob("*.parquet")).name
+    run = json.loads(rewrite(delta, tmp_path / "out", "--plan", 1, "--exclude", left_out).stdout)["run"]
+    assert "--exclude" in refusal(delta, tmp_path / "out", "--run", run, "--part", 0)
+    product.run("rewrite", delta, tmp_path / "out", "--run", run, "--part", 0, "--exclude", left_out)
+
+
 def test_iceberg_through_renames_and_hidden_partitions(tmp_path):
     catalog = SqlCatalog("test", uri=f"sqlite:///{tmp_path}/catalog.db", warehouse=f"file://{tmp_path}/warehouse")
     catalog.create_namespace("db")
