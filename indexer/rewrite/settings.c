@@ -2,6 +2,7 @@
 
 #include "common/base/text.h"
 #include "common/value/key.h"
+#include "common/value/names.h"
 #include "indexer/rewrite/bucket.h"
 
 /* Raise it when plans change, or when output that is up to date should be written again. */
@@ -17,7 +18,7 @@ static bool check_key(const char *key, lp_error *err) {
     if (!key)
         return lp_fail(err, LP_E_BAD_REQUEST, "--key is needed: the column that lookups will ask by");
     size_t count = 0;
-    for (lp_view rest = lp_view_of(key), name; lp_view_split(&rest, ',', &name); count++)
+    for (lp_view rest = lp_view_of(key), name; lp_names_split(&rest, &name); count++)
         if (lp_view_trim(name).len == 0)
             return lp_fail(err, LP_E_BAD_REQUEST, "--key '%s' has an empty column name", key);
     return count <= LP_MAX_KEY_COLUMNS ||

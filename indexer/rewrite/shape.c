@@ -174,7 +174,7 @@ static const lp_type *find_column(const lp_type *schema, lp_view name, lp_path *
 static bool choose_key(lp_shape *shape, const lp_rewrite_settings *settings, lp_error *err) {
     lp_pq_design *design = &shape->design;
     bool first = true;
-    for (lp_view rest = lp_view_of(settings->key), name; lp_view_split(&rest, ',', &name); first = false) {
+    for (lp_view rest = lp_view_of(settings->key), name; lp_names_split(&rest, &name); first = false) {
         const lp_type *type =
             find_column(&design->schema->type, lp_view_trim(name), &shape->order[design->key_count], err);
         if (type ? !check_key_type(type, name, first && settings->buckets, err)
@@ -266,8 +266,7 @@ bool lp_check_columns(const lp_rewrite_input *input, lp_error *err) {
     lp_arena arena = {0};
     survey found = {input, .arena = &arena};
     bool ok = input->stored || sample_files(&found, err), first = true;
-    for (lp_view rest = lp_view_of(settings->key), name; ok && lp_view_split(&rest, ',', &name);
-         first = false)
+    for (lp_view rest = lp_view_of(settings->key), name; ok && lp_names_split(&rest, &name); first = false)
         ok = find_anywhere(&found, lp_view_trim(name), !(first && settings->buckets), err);
     ok = ok && (!*settings->time || find_anywhere(&found, lp_view_of(settings->time), true, err));
     lp_arena_free(&arena);

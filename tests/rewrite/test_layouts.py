@@ -164,6 +164,12 @@ def test_buckets_are_icebergs(tmp_path, kind, iceberg_type, make):
     assert found == dict(enumerate(expected))
 
 
+def test_a_key_with_a_comma_in_its_name(tmp_path):
+    write(pa.table({"a,b": [2, 1]}), tmp_path / "in" / "a.parquet")
+    rewrite(tmp_path / "in", tmp_path / "out", key='"a,b"')
+    assert read_all(tmp_path / "out")["a,b"].to_pylist() == [1, 2]
+
+
 def test_buckets_never_hide_a_column(tmp_path, seed):
     write(events(100, seed), tmp_path / "in" / "bucket=1" / "a.parquet")
     assert "--bucket-column" in refusal(tmp_path / "in", tmp_path / "out", "--key", "user", "--buckets", 2, status=2)
