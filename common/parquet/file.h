@@ -27,16 +27,9 @@ typedef struct {
 } lp_pq_chunk;
 
 typedef struct {
-    uint32_t leaf;
-    bool descending, nulls_first;
-} lp_pq_sorting;
-
-typedef struct {
     uint64_t first_row;
     uint32_t rows;             /* may be 0, and then its chunks mean nothing */
     const lp_pq_chunk *chunks; /* one for each leaf */
-    const lp_pq_sorting *sorting;
-    uint32_t sorting_count;
 } lp_pq_group;
 
 typedef struct {

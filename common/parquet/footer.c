@@ -131,26 +131,6 @@ static void read_chunk(parser *p) {
     LP_ARENA_PUSH(&p->file->arena, &p->chunks, chunk);
 }
 
-static void read_sorting(parser *p, lp_thrift_field list, lp_pq_group *group) {
-    uint32_t count = lp_thrift_structs(&p->in, list);
-    lp_thrift_require(&p->in, count <= LP_MAX_SCHEMA_ELEMENTS);
-    group->sorting_count = p->in.failed ? 0 : count;
-    lp_pq_sorting *sorting = LP_ARENA_NEW(&p->file->arena, lp_pq_sorting, group->sorting_count);
-    group->sorting = sorting;
-    for (uint32_t i = 0; i < group->sorting_count; i++) {
-        for (lp_thrift_field field = {0}; lp_thrift_next(&p->in, &field);) {
-            if (field.id == 1)
-                sorting[i].leaf = (uint32_t)lp_thrift_i64(&p->in, field);
-            else if (field.id == 2)
-                sorting[i].descending = lp_thrift_bool(&p->in, field);
-            else if (field.id == 3)
-                sorting[i].nulls_first = lp_thrift_bool(&p->in, field);
-            else
-                lp_thrift_skip(&p->in, field);
-        }
-    }
-}
-
 static void read_each(parser *p, lp_thrift_field list, void (*read_one)(parser *)) {
     for (uint32_t left = lp_thrift_structs(&p->in, list); left && !p->in.failed; left--)
         read_one(p);
@@ -165,8 +145,6 @@ static void read_group(parser *p) {
             read_each(p, field, read_chunk);
         else if (field.id == 3)
             rows = lp_thrift_count(&p->in, field, INT64_MAX);
-        else if (field.id == 4)
-            read_sorting(p, field, &group);
         else
             lp_thrift_skip(&p->in, field);
     }
@@ -260,9 +238,6 @@ static bool link_groups(parser *p, uint64_t data_end, lp_error *err) {
     uint64_t unstated = unstated_header_bytes(p->file->created_by);
     LP_EACH (group, &p->groups) {
         group->chunks = none;
-        for (uint32_t i = 0; i < group->sorting_count; i++)
-            if (group->sorting[i].leaf >= leaves)
-                group->sorting_count = i;
         if (group->rows == 0 || leaves == 0)
             continue;
         if (p->chunks_per_group != leaves || leaves > p->chunks.count - next_chunk)

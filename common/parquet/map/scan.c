@@ -167,7 +167,7 @@ bool lp_pq_scan_next(lp_pq_scanner *scanner, lp_pq_scanned *out, lp_error *err) 
     if (group->rows &&
         !(scan_group(scanner, number, err) && lp_pq_gatherer_assemble(g, number, group->rows, err)))
         return false;
-    *out = (lp_pq_scanned){group->first_row, group->rows, g->assembled.items, lp_buf_view(&scanner->packed),
+    *out = (lp_pq_scanned){group->rows, g->assembled.items, lp_buf_view(&scanner->packed),
                            scanner->largest_page};
     return true;
 }

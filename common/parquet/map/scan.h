@@ -13,8 +13,7 @@ typedef struct lp_pq_scanner lp_pq_scanner;
 
 /* One row group, valid until the scanner's next start or next. */
 typedef struct {
-    uint64_t first_row; /* from the start of the file */
-    uint32_t rows;      /* may be 0 */
+    uint32_t rows; /* may be 0 */
     /* columns[c][row], in the file's types. Values from one dictionary entry have the same `bytes` pointer;
      * values with different pointers may still be equal. */
     const lp_value *const *columns;
