@@ -9,6 +9,9 @@
 /* Decoding and printing are each done by one thread at a time, so more would only wait. */
 #define MOST_THREADS 4
 
+/* From a local file small reads are as quick as large ones, and the first rows come sooner. */
+#define LOCAL_READ_BYTES (4u << 20)
+
 /* Rows leave their columns this many at a time, so that a wide table's stay in the cache. */
 #define BLOCK_ROWS 8
 
@@ -24,6 +27,7 @@ typedef struct {
 typedef struct {
     const char *columns; /* comma-separated, or NULL for all */
     uint64_t limit;
+    bool is_local;
     lp_pq_reader *reader;
     lp_row_speller speller;
     parcel parcels[MOST_THREADS];
@@ -110,6 +114,8 @@ static bool print_file(printer *p, const lp_pq_file *file, lp_error *err) {
             (parcel){.keeper = lp_pq_keeper_new(),
                      .cells = LP_ARENA_NEW(&p->arena, lp_value, BLOCK_ROWS * selection.column_count)};
     p->reader = lp_pq_reader_new(file, selection);
+    if (p->is_local)
+        lp_pq_reader_limit(p->reader, LOCAL_READ_BYTES);
     bool ok = lp_pipeline(&(lp_stages){read_rows, spell_rows, print_rows}, p, threads, err);
     lp_pq_reader_free(p->reader);
     for (unsigned i = 0; i < threads; i++) {
@@ -124,6 +130,7 @@ static bool print_object(printer *p, lp_store *store, lp_error *err) {
     if (!lp_store_stat(store, "", &object, err))
         return false;
     lp_range whole = {.name = "", .etag = object.etag, .version = object.version};
+    p->is_local = lp_store_kind_of(store) == LP_STORE_LOCAL;
     lp_pq_file *file = lp_pq_open_stored(store, whole, object.size, err);
     bool ok = file && print_file(p, file, err);
     lp_pq_close(file);

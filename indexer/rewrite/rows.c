@@ -7,7 +7,7 @@
 #include "indexer/rewrite/cells.h"
 #include "indexer/rewrite/record.h"
 
-enum { LEAST_SLICE_BYTES = 4 << 20, SLICES_A_THREAD = 2, USUAL_PAGE_BYTES = 1 << 20 };
+enum { LEAST_SLICE_BYTES = 4 << 20, SLICES_A_THREAD = 2 };
 
 /* A share of one file's row groups, so that several threads can read a large file. */
 typedef struct {
@@ -123,20 +123,6 @@ static bool take_batch(slice_reader *reader, const lp_pq_batch *batch, lp_error 
     return true;
 }
 
-/* A reader holds a row group, compressed, and for each leaf a page and a dictionary that are not. */
-static uint64_t memory_to_read(const lp_pq_file *file, lp_pq_selection selection) {
-    uint64_t most = 0;
-    for (uint32_t i = 0; i < selection.group_count; i++) {
-        const lp_pq_group *group = &file->groups[selection.first_group + i];
-        uint64_t bytes = 0;
-        for (uint32_t leaf = 0; group->rows && leaf < file->schema->leaf_count; leaf++)
-            bytes +=
-                group->chunks[leaf].length + LP_MIN(group->chunks[leaf].raw_length, 2 * USUAL_PAGE_BYTES);
-        most = LP_MAX(most, bytes);
-    }
-    return most;
-}
-
 static bool read_slice(slice_reader *reader, const slice *part, lp_error *err) {
     const lp_row_source *source = reader->source;
     const lp_lake_file *listed = &source->files[part->file];
@@ -149,9 +135,9 @@ static bool read_slice(slice_reader *reader, const slice *part, lp_error *err) {
     selection.first_group = (uint32_t)(file->group_count * part->number / part->count);
     selection.group_count =
         (uint32_t)(file->group_count * (part->number + 1) / part->count) - selection.first_group;
-    uint64_t memory = memory_to_read(file, selection);
-    lp_allowance_take(source->memory, memory);
     lp_pq_reader *batches = lp_pq_reader_new(file, selection);
+    uint64_t memory = lp_pq_reader_limit(batches, source->memory->limit / 4); /* the rest is for pages */
+    lp_allowance_take(source->memory, memory);
     lp_pq_batch batch;
     bool ok;
     while ((ok = lp_pq_reader_next(batches, &batch, err)) && batch.rows &&

@@ -36,3 +36,11 @@ def test_many_threads_and_large_row_groups(tmp_path, seed):
     for number in range(1, 5):
         first.with_stem(str(number)).hardlink_to(first)
     assert peak_mib(tmp_path, "--memory", "256M", "--threads", 8) < 256
+
+
+def test_a_row_group_larger_than_the_memory(tmp_path, seed):
+    rng, rows = np.random.default_rng(seed), 7000
+    blobs = {f"blob{number}": pa.array([rng.bytes(1000) for _ in range(rows)]) for number in range(24)}
+    table = pa.table({"user": rng.integers(0, 999, rows)} | blobs)
+    write(table, tmp_path / "in" / "a.parquet", use_dictionary=False, data_page_size=100_000, write_batch_size=50)
+    assert peak_mib(tmp_path, "--memory", "128M") < 140 < table.nbytes / 2**20

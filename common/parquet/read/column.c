@@ -10,6 +10,7 @@ void lp_pq_column_start(lp_pq_column *column, const lp_pq_leaf *leaf, const lp_p
     column->codecs = codecs;
     column->codec = chunk->codec;
     column->source = source;
+    column->stretch_bytes = LP_PQ_STRETCH_BYTES;
     column->stretch = column->rest = bytes;
     column->stretch_offset = chunk->offset;
     column->chunk_end = chunk->offset + chunk->length;
@@ -44,7 +45,8 @@ static bool reach_page(lp_pq_column *c, bool *moved, lp_error *err) {
             *moved = true;
         }
         c->stretch_offset += c->stretch.len - c->rest.len;
-        uint64_t length = LP_MIN(LP_MAX(needed, LP_PQ_STRETCH_BYTES), c->chunk_end - c->stretch_offset);
+        needed = needed ? needed : LP_MIN(2 * c->rest.len, LP_PQ_STRETCH_BYTES);
+        uint64_t length = LP_MIN(LP_MAX(needed, c->stretch_bytes), c->chunk_end - c->stretch_offset);
         c->stretch_space.len = 0;
         if (!c->source->read(c->source->context, c->stretch_offset, length, &c->stretch_space, &c->stretch,
                              err))

@@ -6,7 +6,8 @@
 #include "common/parquet/file.h"
 #include "common/parquet/read/shelf.h"
 
-/* A chunk that is not given whole is read about this much at a time, and two such stretches are held. */
+/* A chunk that is not given whole is read a stretch at a time, and two are held. This is the usual length,
+ * and more than any page's header takes. */
 #define LP_PQ_STRETCH_BYTES (4u << 20)
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
     lp_pq_codec codec;
 
     const lp_pq_source *source;
+    size_t stretch_bytes;  /* may be lowered after the start; a page that is longer is still read whole */
     lp_view stretch, rest; /* the chunk's bytes in hand, and those of them that are still to come */
     uint64_t stretch_offset, chunk_end; /* in the file */
     lp_buf stretch_space, earlier_space;

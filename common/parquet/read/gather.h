@@ -9,6 +9,7 @@ typedef struct {
     const lp_pq_file *file;
     lp_pq_selection selection;
     uint32_t next_group;
+    size_t stretch_bytes; /* where it is not 0, every chunk is read this much at a time */
     lp_pq_fetcher fetcher;
     lp_pq_codecs codecs;
     lp_arena arena; /* what the values of the current rows borrow, beside pages */
@@ -27,7 +28,7 @@ void lp_pq_gatherer_start(lp_pq_gatherer *gatherer, const lp_pq_file *file, lp_p
                           bool fetch_all);
 void lp_pq_gatherer_free(lp_pq_gatherer *gatherer);
 
-/* Starts `column` on a chunk, which is fetched whole unless it is longer than LP_PQ_READ_AHEAD. */
+/* Starts `column` on a chunk, which is usually fetched whole unless it is longer than LP_PQ_READ_AHEAD. */
 bool lp_pq_gatherer_open(lp_pq_gatherer *gatherer, uint32_t group, uint32_t leaf, lp_pq_column *column,
                          lp_error *err);
 /* Drops the current rows. */

@@ -6,14 +6,18 @@
 /* A batch of large rows aims at this many bytes. */
 #define BATCH_BYTES (8u << 20)
 
+enum { LEAST_STRETCH_BYTES = 64 << 10, USUAL_PAGE_BYTES = 1 << 20 };
+
 struct lp_pq_reader {
     lp_pq_gatherer gatherer;
+    uint64_t limit;
     uint32_t group;
     uint32_t rows_left, batch_rows;
 };
 
 lp_pq_reader *lp_pq_reader_new(const lp_pq_file *file, lp_pq_selection selection) {
     lp_pq_reader *reader = LP_NEW(lp_pq_reader);
+    reader->limit = UINT64_MAX;
     lp_pq_gatherer_start(&reader->gatherer, file, selection, false);
     return reader;
 }
@@ -22,6 +26,38 @@ void lp_pq_reader_free(lp_pq_reader *reader) {
     if (reader)
         lp_pq_gatherer_free(&reader->gatherer);
     free(reader);
+}
+
+/* The stored bytes of a group that are in hand where at most so many are of each chunk. */
+static uint64_t bytes_held(const lp_pq_gatherer *g, const lp_pq_group *group, uint64_t most) {
+    uint64_t bytes = 0;
+    LP_EACH (leaf, &g->leaves)
+        bytes += LP_MIN(group->chunks[*leaf].length, most);
+    return bytes;
+}
+
+/* 0 for a group that is within the limit as it is. */
+static size_t stretch_bytes(const lp_pq_reader *reader, const lp_pq_group *group) {
+    const lp_pq_gatherer *g = &reader->gatherer;
+    if (bytes_held(g, group, LP_PQ_READ_AHEAD) <= reader->limit)
+        return 0;
+    return LP_MAX(reader->limit / g->leaves.count / 2, LEAST_STRETCH_BYTES);
+}
+
+uint64_t lp_pq_reader_limit(lp_pq_reader *reader, uint64_t bytes) {
+    const lp_pq_gatherer *g = &reader->gatherer;
+    uint64_t most = 0;
+    reader->limit = bytes;
+    for (uint32_t i = 0; i < g->selection.group_count; i++) {
+        const lp_pq_group *group = &g->file->groups[g->selection.first_group + i];
+        size_t stretch = stretch_bytes(reader, group);
+        uint64_t held =
+            bytes_held(g, group, stretch ? 2 * LP_MAX(stretch, USUAL_PAGE_BYTES) : LP_PQ_READ_AHEAD);
+        LP_EACH (leaf, &g->leaves)
+            held += LP_MIN(group->chunks[*leaf].raw_length, 2 * USUAL_PAGE_BYTES);
+        most = LP_MAX(most, held);
+    }
+    return most;
 }
 
 static uint32_t batch_rows(const lp_pq_gatherer *g, const lp_pq_group *group) {
@@ -39,6 +75,7 @@ static bool open_next_group(lp_pq_reader *reader, lp_error *err) {
     const lp_pq_group *group = &g->file->groups[reader->group];
     reader->rows_left = group->rows;
     reader->batch_rows = batch_rows(g, group);
+    g->stretch_bytes = stretch_bytes(reader, group);
     lp_pq_fetcher_release(&g->fetcher);
     for (size_t slot = 0; group->rows && slot < g->leaves.count; slot++)
         if (!lp_pq_gatherer_open(g, reader->group, g->leaves.items[slot], &g->columns.items[slot], err))

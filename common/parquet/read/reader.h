@@ -1,5 +1,5 @@
 /* Reads chosen columns of a file from start to end, in batches of rows. Neighbouring chunks, and so small row
- * groups, share a read. It holds one row group's chosen chunks, compressed. One thread at a time. */
+ * groups, share a read. One thread at a time. */
 #pragma once
 
 #include "common/parquet/file.h"
@@ -17,6 +17,10 @@ typedef struct {
 
 /* The file outlives the reader. */
 lp_pq_reader *lp_pq_reader_new(const lp_pq_file *file, lp_pq_selection selection);
+/* A reader holds a row group's chosen chunks, compressed, or 8 MiB of each. Where that is more than `bytes`,
+ * it will make smaller reads instead. Returns about the most that it will hold, which can still be more,
+ * since each leaf needs a whole page and its dictionary. */
+uint64_t lp_pq_reader_limit(lp_pq_reader *reader, uint64_t bytes);
 /* After a failure the reader can only be freed. */
 bool lp_pq_reader_next(lp_pq_reader *reader, lp_pq_batch *out, lp_error *err);
 void lp_pq_reader_free(lp_pq_reader *reader); /* accepts NULL */
