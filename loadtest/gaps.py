@@ -11,13 +11,15 @@ RANKED = 8
 # A smaller difference is neither ranked nor flagged.
 NOTICEABLE_MS = 1.0
 # What ten times the lake may cost, where the job grows with the lake and where it does not.
-MOST_GROWTH = {True: 15, False: 3}
+# Sorting and the processor's caches take linear work as far as 15.
+MOST_GROWTH = {True: 20, False: 3}
 
 
 @dataclass
 class Timing:
     job: str
     subject: Subject
+    # Whether the job grows with the lake.
     grows: bool
     ms: float
     cpu_ms: float

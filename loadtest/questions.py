@@ -20,6 +20,8 @@ from loadtest import lakes
 MOST_ROWS, BATCH_KEYS = 100_000, 100
 ROWS = "SELECT * FROM events WHERE {selected}"
 SINCE = "2026-06-01T01:00:00Z"
+# Runs SQL over some files, spells the answer as JSON as a server must, and gives the number of rows.
+Peer = Callable[[str, list[str]], int]
 
 
 @dataclass
@@ -31,7 +33,6 @@ class Question:
     sql: str = ""
     # The column whose values are compared, in order.
     checked: str = "ms_played"
-    # Whether the job grows with the lake.
     grows: bool = True
 
     @property
@@ -135,8 +136,7 @@ class Truth:
         return [str(self._paths[number]) for (number,) in self._db.execute(sql, [values]).fetchall()]
 
 
-def peers() -> dict[str, Callable[[str, list[str]], int]]:
-    """Each runs SQL over some files, spells the answer as JSON as a server must, and gives the number of rows."""
+def peers() -> dict[str, Peer]:
     db = connect_duckdb(threads=1)
 
     def with_duckdb(sql: str, files: list[str]) -> int:

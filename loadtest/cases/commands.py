@@ -44,7 +44,6 @@ class Step:
     name: str
     cost: Cost
     floor: Floor = START_ONLY
-    # Whether the job grows with the lake.
     grows: bool = True
 
 

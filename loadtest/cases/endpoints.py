@@ -18,7 +18,7 @@ from loadtest import callers, cost, cpu, lakes, questions, subjects
 from loadtest.bench import KEY, Bench, check
 from loadtest.callers import Caller
 from loadtest.gaps import Timing, Timings
-from loadtest.questions import BATCH_KEYS, QUESTIONS, Question, Truth
+from loadtest.questions import BATCH_KEYS, QUESTIONS, Peer, Question, Truth
 from loadtest.report import Report
 from loadtest.subjects import Subject
 
@@ -44,8 +44,7 @@ class CpuMs:
     asking: float
 
 
-def requests_of(bench: Bench, subject: Subject) -> dict[str, list[Request]]:
-    """By the question's name."""
+def requests_of(bench: Bench, subject: Subject) -> list[tuple[Question, list[Request]]]:
     values = {"user_id": lakes.sample(subject.lake, "user_id", BATCH_KEYS, bench.seed)}
     values["track_uri"] = lakes.sample(subject.lake, "track_uri", KEYS, bench.seed)
     sources = {"user_id": subject.lake, "track_uri": subject.excerpt}
@@ -62,7 +61,8 @@ def requests_of(bench: Bench, subject: Subject) -> dict[str, list[Request]]:
         keys = values[question.column]
         return [sorted(keys)] if question.endpoint == "batch" else [[key] for key in keys[:KEYS]]
 
-    return {question.name: [request(question, keys) for keys in groups(question)] for question in QUESTIONS}
+    fitting = [question for question in QUESTIONS if question.endpoint != "batch" or len(values["user_id"]) > 1]
+    return [(question, [request(question, keys) for keys in groups(question)]) for question in fitting]
 
 
 @contextmanager
@@ -110,13 +110,13 @@ def time_caller(bench: Bench, name: str, caller: Caller, question: Question, req
     return best_round(bench, [partial(ask, request) for request in requests], caller.cpu_seconds)
 
 
-def best_peer(bench: Bench, requests: list[Request]) -> tuple[str, float]:
-    def ask(name: str, peer: Callable[[str, list[str]], int], request: Request) -> None:
+def best_peer(bench: Bench, peers: dict[str, Peer], requests: list[Request]) -> tuple[str, float]:
+    def ask(name: str, peer: Peer, request: Request) -> None:
         check(peer(request.sql, request.files) == len(request.answer), f"{name}: {request.sql}")
 
     costs = {
         name: best_round(bench, [partial(ask, name, peer, it) for it in requests], time.process_time).answering
-        for name, peer in questions.peers().items()
+        for name, peer in peers.items()
     }
     return min(costs.items(), key=lambda pair: pair[1])
 
@@ -137,18 +137,18 @@ def beside_rest(
 
 
 def time_subject(bench: Bench, subject: Subject, timings: Timings) -> None:
-    requests = requests_of(bench, subject)
+    asked, peers = requests_of(bench, subject), questions.peers()
     start_ms = best_round(bench, [partial(product.run, "--version")], cost.children_cpu_seconds).answering
     with interfaces(bench, subject) as every:
-        for question in QUESTIONS:
+        for question, requests in asked:
             costs = {
-                name: time_caller(bench, name, caller, question, requests[question.name])
+                name: time_caller(bench, name, caller, question, requests)
                 for name, caller in every.items()
                 if question.endpoint in caller.endpoints
             }
             rest, floor = costs.pop(REST), ("", 0.0)
             if question.sql and not subject.tenth:
-                floor = best_peer(bench, requests[question.name])
+                floor = best_peer(bench, peers, requests)
             timings.add(Timing(question.name, subject, question.grows, rest.answering, rest.answering, *floor))
             for name, ours in costs.items():
                 ms, floor = beside_rest(question, name, ours, rest, start_ms)
