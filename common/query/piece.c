@@ -278,12 +278,13 @@ static void recall_slices(const lp_piece_maker *maker, lp_piece *piece, size_t f
     }
 }
 
-/* The seed keeps a run's first row and count apart from a list of two rows. */
+/* A run starts with a number that no list of rows does. A seed would not do: it only flips a short input's
+ * bits. */
 static uint64_t hash_rows(const lp_piece *piece) {
     if (piece->rows)
         return lp_hash((lp_view){(const uint8_t *)piece->rows, piece->count * sizeof *piece->rows});
-    uint64_t run[] = {piece->entry->first_row, piece->count};
-    return lp_hash_seeded((lp_view){(const uint8_t *)run, sizeof run}, 1);
+    uint64_t run[] = {UINT64_MAX, piece->entry->first_row, piece->count};
+    return lp_hash((lp_view){(const uint8_t *)run, sizeof run});
 }
 
 static lp_readiness find_slices(lp_piece_maker *maker, lp_piece *piece, lp_error *err) {
