@@ -1,6 +1,7 @@
 /* `lookup` and `aggregate`: one request to an engine of its own. */
 #include "cli/command.h"
 #include "cli/grid.h"
+#include "common/base/system.h"
 #include "common/base/text.h"
 #include "common/catalog/catalog.h"
 #include "common/engine/engine.h"
@@ -242,7 +243,9 @@ static bool ask(session *s, lp_error *err) {
                              lp_catalog_open(s->index, &(lp_catalog_options){.one_shot = true}, err)};
     if (!table.catalog)
         return false;
-    lp_engine *engine = lp_engine_new(&(lp_engine_options){.tables = &table, .table_count = 1});
+    unsigned workers = lp_core_count() + 1; /* One is kept for short work, and would idle here. */
+    lp_engine *engine =
+        lp_engine_new(&(lp_engine_options){.tables = &table, .table_count = 1, .workers = workers});
     uv_loop_init(&s->loop);
     s->lane = lp_lane_open(engine, &s->loop);
     bool ok = print_pages(s, err);
