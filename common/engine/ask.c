@@ -32,8 +32,9 @@ void lp_ask_start(lp_ask *ask, const lp_params *params, lp_open_table *table, co
         return;
     }
     ask->state = ask->query.has_cursor ? LP_ASK_CHECKING : LP_ASK_CHOOSING;
+    size_t scale = ask->query.streams && table->is_remote ? terms->stream_scale : 1;
     if (!aggregates(ask))
-        ask->page = (lp_page){.room = ask->query.limit, .most_bytes = terms->page_bytes};
+        ask->page = (lp_page){.room = scale * ask->query.limit, .most_bytes = terms->page_bytes};
 }
 
 static lp_readiness digest_at(lp_ask *ask, const lp_cursor *cursor, lp_reader *reader, uint64_t *digest,

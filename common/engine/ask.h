@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     const lp_grant *grant;
     uint32_t default_rows;
+    uint32_t stream_scale; /* from a remote lake, a page of `limit=all` has this many times the usual rows */
     uint64_t round_bytes, page_bytes;
     lp_arena *arena; /* lasts until the ask is cleared */
 } lp_ask_terms;

@@ -21,6 +21,8 @@ enum {
     UNCOUNTED_BYTES = 64 << 10,
     /* A job that starts again with the budget free can still meet rivals that arrive later. */
     MOST_RETRIES = 3,
+    /* A stream's pages double this many times, since each waits for the store. */
+    MOST_DOUBLINGS = 3,
 };
 
 typedef void step(lp_job *job);
@@ -37,7 +39,8 @@ struct lp_job {
 
     step *next;
     bool running, waiting, released, refreshed;
-    unsigned retries; /* of this page, for memory */
+    unsigned retries;   /* of this page, for memory */
+    unsigned doublings; /* of a stream's pages */
     uint64_t began_ns, deadline_ns;
     uint64_t held; /* of the budget */
 
@@ -144,6 +147,7 @@ static void begin(lp_job *job) {
         .default_rows = job->options.default_rows ? job->options.default_rows : LP_DEFAULT_PAGE_ROWS,
         .round_bytes = LP_MAX(round_bytes / sharers, LEAST_SHARE),
         .page_bytes = LP_MIN(LP_MAX(round_bytes / LP_MAX(sharers, 4), LEAST_SHARE), LP_MAX_ANSWER_BYTES),
+        .stream_scale = 1u << job->doublings,
         .arena = job->cursor ? &job->page_arena : &job->arena,
     };
     for (size_t i = 0; i < job->count; i++) {
@@ -365,6 +369,9 @@ void lp_job_next_page(lp_job *job) {
     free(job->cursor);
     job->cursor = lp_strdup(job->asks->answer.next_cursor);
     clear_page(job);
+    const lp_quota *budget = &job->lane->engine->budget;
+    bool has_room = budget->used < budget->limit / 4;
+    job->doublings = has_room ? LP_MIN(job->doublings + 1, MOST_DOUBLINGS) : 0;
     lp_job_run(job);
 }
 

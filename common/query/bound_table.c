@@ -24,7 +24,7 @@ static lp_column *add_column(lp_bound_table *table, const lp_path *path) {
     return column;
 }
 
-static lp_column *find_column(lp_bound_table *table, lp_view name, lp_error *err) {
+const lp_column *lp_bound_table_column(lp_bound_table *table, lp_view name, lp_error *err) {
     const lp_type *schema = &table->snapshot->table.schema;
     lp_path path;
     if (!lp_type_find(schema, name, table->title, &path, err))
@@ -37,20 +37,16 @@ static lp_column *find_column(lp_bound_table *table, lp_view name, lp_error *err
     return add_column(table, &path);
 }
 
-const lp_column *lp_bound_table_column(lp_bound_table *table, lp_view name, lp_error *err) {
-    return find_column(table, name, err);
-}
-
 /* A covered or summed column may have left the table; then no query can name it. */
 static void mark_stored_columns(lp_bound_table *table, const lp_table *settings) {
-    lp_column *column;
+    const lp_column *column;
     lp_error ignored;
     for (uint32_t i = 0; i < settings->cover.count; i++)
-        if ((column = find_column(table, lp_view_of(settings->cover.names[i]), &ignored)))
-            column->cover = i;
+        if ((column = lp_bound_table_column(table, lp_view_of(settings->cover.names[i]), &ignored)))
+            table->columns.items[column->number]->cover = i;
     for (uint32_t i = 0; i < settings->sum.count; i++)
-        if ((column = find_column(table, lp_view_of(settings->sum.names[i]), &ignored)))
-            column->sum = i;
+        if ((column = lp_bound_table_column(table, lp_view_of(settings->sum.names[i]), &ignored)))
+            table->columns.items[column->number]->sum = i;
 }
 
 static bool find_keys_and_time(lp_bound_table *table, const lp_table *settings, lp_error *err) {
@@ -59,11 +55,11 @@ static bool find_keys_and_time(lp_bound_table *table, const lp_table *settings, 
         lp_column_names key = settings->paths[path].columns;
         table->keys[path] = LP_ARENA_NEW(&table->arena, const lp_column *, key.count);
         for (uint32_t i = 0; i < key.count; i++)
-            if (!(table->keys[path][i] = find_column(table, lp_view_of(key.names[i]), err)))
+            if (!(table->keys[path][i] = lp_bound_table_column(table, lp_view_of(key.names[i]), err)))
                 return false;
     }
     return !settings->time_column ||
-           (table->time = find_column(table, lp_view_of(settings->time_column), err));
+           (table->time = lp_bound_table_column(table, lp_view_of(settings->time_column), err));
 }
 
 bool lp_bound_table_init(lp_bound_table *table, const char *name, const lp_snapshot *snapshot,

@@ -46,7 +46,7 @@ static const argument window_arguments[] = {
 
 static const argument filter_arguments[] = {
     {"where", TEXTS,
-     "Conditions that must all hold. Each is COLUMN=VALUE, with one of = != < <= > >=, or COLUMN in A,B. "
+     "Conditions that must all hold. Each is COLUMN=VALUE, with one of = != < <= > >=, or COLUMN [not] in A,B, or COLUMN is [not] null. "
      "Quote a value that has a comma in a list. There is no OR."},
     {0},
 };
