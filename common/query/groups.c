@@ -142,9 +142,13 @@ static bool counts_distinct(const lp_query *query) {
 }
 
 static bool absorb_pieces(lp_groups *groups, const lp_query *query, lp_round *round, lp_error *err) {
-    lp_memo_renew(&groups->numbers, (uint32_t)label_count(query), query->outputs.count ? groups->work : 0);
+    LP_EACH (piece, &round->pieces)
+        groups->placings += piece->one_group ? 1 : piece->count;
+    groups->rows += round->rows;
+    lp_memo_renew(&groups->numbers, (uint32_t)label_count(query),
+                  query->outputs.count ? groups->placings : 0);
     if (counts_distinct(query))
-        lp_memo_renew(&groups->counted, 2, groups->work);
+        lp_memo_renew(&groups->counted, 2, groups->rows);
     absorber a; /* Its arrays are large, and filled before they are read. */
     a.groups = groups;
     a.query = query;

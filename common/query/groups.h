@@ -25,7 +25,8 @@ typedef struct {
     lp_memo numbers;          /* of groups, by their labels */
     lp_memo counted;          /* pairs of a tally and a value that are in `distinct` */
     lp_buf key;
-    uint64_t work;
+    uint64_t work, rows;
+    uint64_t placings; /* of a row, or a whole piece, in its group */
     const lp_position *horizon;
 } lp_groups;
 

@@ -12,6 +12,7 @@ sources += files(
   'parser.c',
   'period.c',
   'piece.c',
+  'piece_maker.c',
   'position.c',
   'query.c',
   'ranges.c',

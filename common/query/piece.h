@@ -1,6 +1,4 @@
-/* A piece is one entry on its way into an answer: its rows, and their values in the query's inputs.
- * Values come from the key, the file's partition, the index or the cache where they can, else from the lake.
- */
+/* A piece is one entry on its way into an answer: its rows, and their values in the query's inputs. */
 #pragma once
 
 #include "common/query/caches.h"
@@ -34,35 +32,9 @@ typedef struct {
     lp_row_group group; /* from this row group */
 } lp_piece;
 
-/* Which of a lookup's inputs a piece is to have. See sieve.h. */
-typedef enum {
-    LP_AT_ONCE,
-    LP_SIFTING, /* those of the conditions */
-    LP_SIFTED,  /* those of the answer, for the rows that passed */
-} lp_stage;
-
-/* Some rows of an entry, as ascending distances from its first. */
-typedef struct {
-    const uint32_t *offsets;
-    uint32_t count;
-} lp_passed_rows;
-
-/* What pieces are prepared with. Their memory comes from the reader's arena. */
-typedef struct {
-    const lp_query *query;
-    lp_reader *reader;
-    lp_caches caches;
-    lp_stage stage;
-    const lp_passed_rows *passed; /* LP_SIFTED: those of the entry in hand */
-
-    const lp_view *key; /* the last key that was decoded, */
-    lp_value *key_parts;
-} lp_piece_maker;
-
-/* Does all that needs no read of the lake. A `count` of 0 says that no row can match.
- * Release the piece whatever the result. */
-lp_readiness lp_piece_prepare(lp_piece_maker *maker, const lp_entry *entry, const lp_view *key, lp_piece *out,
-                              lp_error *err);
+/* The values in the table's type: themselves, or a copy. */
+const lp_value *lp_converted(const lp_binding *binding, const lp_value *values, size_t count,
+                             lp_arena *arena);
 /* Once no input is missing: makes the slices its values, in the table's types. */
 void lp_piece_complete(const lp_query *query, lp_piece *piece, lp_arena *arena);
 /* The bytes that its slices hold. */
@@ -74,6 +46,11 @@ void lp_piece_release(const lp_query *query, lp_piece *piece);
 /* No row of the entry comes before its start or after its end, in the query's order. */
 lp_position lp_entry_start(const lp_query *query, const lp_entry *entry, const lp_view *key);
 lp_position lp_entry_end(const lp_query *query, const lp_entry *entry, const lp_view *key);
+
+/* Whether its rows may differ in an input, which can be LP_NONE. */
+static inline bool lp_piece_varies(const lp_piece *piece, uint32_t input) {
+    return input != LP_NONE && piece->inputs[input].step;
+}
 
 static inline lp_value lp_piece_value(const lp_piece *piece, uint32_t input, uint32_t at) {
     return piece->inputs[input].values[at * piece->inputs[input].step];
@@ -102,5 +79,7 @@ static inline bool lp_piece_reaches(const lp_query *query, const lp_piece *piece
     return lp_query_reaches(query, &position);
 }
 
+/* Applies the conditions on values that vary and are at hand. */
+void lp_piece_narrow(const lp_query *query, const lp_piece *piece, lp_selection *selection);
 /* The rows of a complete piece that pass the conditions. */
 void lp_piece_select(const lp_query *query, const lp_piece *piece, lp_selection *out);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/intern.h"
-#include "common/query/piece.h"
+#include "common/query/piece_maker.h"
 
 /* All zeros is empty, and covers nothing. */
 typedef struct {
