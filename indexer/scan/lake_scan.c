@@ -268,6 +268,14 @@ static void make_tasks(scanning *all, uint64_t bytes, unsigned workers) {
     }
 }
 
+/* No more than there is room to fetch for, since the allocator keeps memory for each. */
+static unsigned thread_count(const scanning *all, uint64_t bytes) {
+    uint64_t task_bytes = LP_MIN(bytes / (all->tasks.count + 1), all->most_ahead);
+    uint64_t fetchers = LP_MIN(all->fetch_memory.total / LP_MAX(task_bytes, 1),
+                               lp_budget_requests(&all->scan->budget, all->scan->store));
+    return (unsigned)LP_MAX(all->idle_workers.total, fetchers);
+}
+
 static void free_scanning(scanning *all) {
     for (unsigned i = 0; i < all->idle_workers.total; i++) {
         lp_slicer_free(&all->workers[i].slicer);
@@ -283,7 +291,6 @@ bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *to
     uint64_t memory = lp_budget_share(&scan->budget, SCAN_MEMORY_SHARE);
     bool is_local = lp_store_kind_of(scan->store) == LP_STORE_LOCAL;
     uint64_t fetch_memory = is_local ? 0 : lp_budget_share(&scan->budget, FETCH_MEMORY_SHARE);
-    unsigned threads = is_local ? workers : LP_MAX(workers, lp_budget_requests(&scan->budget, scan->store));
     lp_arena arena = {0};
     scanning all = {.scan = scan,
                     .sinks = sinks,
@@ -301,7 +308,7 @@ bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *to
     make_tasks(&all, bytes, workers);
     lp_progress_start(&all.bar, scan->label, bytes);
     bool ok = lp_inputs_for(scan->table, scan->forgotten, scan->paths, &arena, &all.inputs, err) &&
-              lp_parallel(all.tasks.count, threads, run_task, &all, err);
+              lp_parallel(all.tasks.count, thread_count(&all, bytes), run_task, &all, err);
     lp_progress_end(&all.bar);
     free_scanning(&all);
     lp_arena_free(&arena);
