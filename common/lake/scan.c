@@ -20,8 +20,8 @@ static bool bind_columns(scanner *rows, const lp_pq_file *parquet, lp_pq_selecti
     *out = (lp_pq_selection){.columns = paths, .group_count = parquet->group_count};
     for (size_t i = 0; i < scan->column_count; i++) {
         const lp_table_column *column = &scan->columns[i];
-        if (!lp_bind(column->schema, &column->path, &parquet->schema->type, rows->file->constants,
-                     &rows->arena, &rows->bindings[i], err))
+        lp_matcher schemas = {column->schema, &parquet->schema->type, &rows->arena};
+        if (!lp_bind(&schemas, &column->path, rows->file->constants, &rows->bindings[i], err))
             return false;
         if (rows->bindings[i].origin == LP_FROM_FILE)
             paths[out->column_count++] = rows->bindings[i].path;

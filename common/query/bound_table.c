@@ -5,6 +5,7 @@
 
 struct lp_shape {
     const lp_pq_schema *schema;
+    lp_matcher matcher;
     LP_VEC(const lp_source *) sources; /* by column number; NULL until asked for */
 };
 
@@ -84,11 +85,13 @@ void lp_bound_table_free(lp_bound_table *table) {
 
 static const lp_source *bind_column(lp_bound_table *table, struct lp_shape *shape, const lp_file *file,
                                     const lp_column *column, lp_error *err) {
-    if (!shape->schema && !(shape->schema = lp_pq_schema_unpack(file->schema, &table->arena, err)))
-        return NULL;
+    if (!shape->schema) {
+        if (!(shape->schema = lp_pq_schema_unpack(file->schema, &table->arena, err)))
+            return NULL;
+        shape->matcher = (lp_matcher){&table->snapshot->table.schema, &shape->schema->type, &table->arena};
+    }
     lp_binding binding;
-    if (!lp_bind(&table->snapshot->table.schema, &column->path, &shape->schema->type, file->constants_type,
-                 &table->arena, &binding, err))
+    if (!lp_bind(&shape->matcher, &column->path, file->constants_type, &binding, err))
         return NULL;
     lp_source *source = LP_ARENA_NEW(&table->arena, lp_source, 1);
     lp_view steps = {(const uint8_t *)binding.path.steps, binding.path.depth * sizeof *binding.path.steps};

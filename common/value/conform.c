@@ -3,8 +3,6 @@
 #include "common/value/parse.h"
 #include "common/value/wide.h"
 
-#include <strings.h>
-
 #define UUID_BYTES 16
 
 typedef enum {
@@ -32,67 +30,6 @@ struct lp_conversion {
     uint32_t member_count;
     lp_value initial;
 };
-
-typedef int name_comparison(const char *, const char *);
-
-static bool is_stored_as(const lp_field *field, const char *name, name_comparison *compare) {
-    if (!field->renamed)
-        return compare(field->name, name) == 0;
-    for (uint32_t i = 0; i < field->stored_name_count; i++)
-        if (compare(field->stored_names[i], name) == 0)
-            return true;
-    return false;
-}
-
-static bool has_ids(const lp_type *group) {
-    for (uint32_t i = 0; i < group->field_count; i++)
-        if (group->fields[i].has_id)
-            return true;
-    return false;
-}
-
-static bool matches(const lp_field *wanted, const lp_field *stored, bool by_id) {
-    return by_id ? stored->has_id && stored->id == wanted->id : is_stored_as(wanted, stored->name, strcmp);
-}
-
-/* Searches outward from the table's own position, since drift seldom moves a column far. */
-static uint32_t find_exactly(const lp_field *wanted, uint32_t near, const lp_type *file, bool by_id) {
-    near = LP_MIN(near, file->field_count);
-    for (uint32_t distance = 0; distance < file->field_count; distance++) {
-        if (near + distance < file->field_count && matches(wanted, &file->fields[near + distance], by_id))
-            return near + distance;
-        if (distance < near && matches(wanted, &file->fields[near - distance - 1], by_id))
-            return near - distance - 1;
-    }
-    return LP_NO_FIELD;
-}
-
-static bool has_rival(const lp_type *table, const lp_field *wanted, const char *name) {
-    for (uint32_t i = 0; i < table->field_count; i++)
-        if (&table->fields[i] != wanted && is_stored_as(&table->fields[i], name, strcasecmp))
-            return true;
-    return false;
-}
-
-bool lp_match_field(const lp_type *table, uint32_t number, const lp_type *file, uint32_t *out,
-                    lp_error *err) {
-    const lp_field *wanted = &table->fields[number];
-    bool by_id = wanted->match_by_id && has_ids(file);
-    *out = find_exactly(wanted, number, file, by_id);
-    if (*out != LP_NO_FIELD || by_id)
-        return true;
-    for (uint32_t i = 0; i < file->field_count; i++) {
-        const char *name = file->fields[i].name;
-        if (!is_stored_as(wanted, name, strcasecmp) || has_rival(table, wanted, name))
-            continue;
-        if (*out != LP_NO_FIELD)
-            return lp_fail(err, LP_E_CONFLICT,
-                           "the file has no '%s', and both '%s' and '%s' differ from it only in case",
-                           wanted->name, file->fields[*out].name, name);
-        *out = i;
-    }
-    return true;
-}
 
 static const lp_conversion *keep(lp_conversion conversion, lp_arena *arena) {
     lp_conversion *kept = LP_ARENA_NEW(arena, lp_conversion, 1);
@@ -161,12 +98,13 @@ static bool plan(const lp_type *from, const lp_type *to, lp_arena *arena, const 
 static bool plan_nested(const lp_type *from, const lp_type *to, lp_arena *arena, const lp_conversion **out,
                         lp_error *err) {
     member *members = LP_ARENA_NEW(arena, member, to->field_count);
+    lp_matcher matcher = {to, from, arena};
     bool is_struct = to->kind == LP_STRUCT, same = from->field_count == to->field_count;
     for (uint32_t i = 0; i < to->field_count; i++) {
         const lp_field *field = &to->fields[i];
         member *next = &members[i];
         *next = (member){.source = i, .initial = field->initial};
-        if (is_struct && !lp_match_field(to, i, from, &next->source, err))
+        if (is_struct && !lp_match_field(&matcher, i, &next->source, err))
             return false;
         if (next->source != LP_NO_FIELD &&
             !plan(&from->fields[next->source].type, &field->type, arena, &next->conversion, err))
@@ -209,42 +147,57 @@ static lp_value initial_below(lp_value initial, const lp_path *column, uint32_t 
     return initial;
 }
 
-static bool bind_column(const lp_type *table, const lp_path *column, const lp_type *file,
-                        const lp_type *constants, lp_arena *arena, lp_binding *out, lp_error *err) {
-    const lp_type *wanted = &lp_type_at(table, column)->type;
-    *out = (lp_binding){.origin = LP_FROM_INITIAL, .type = wanted};
-    lp_path path = {.depth = column->depth};
-    for (uint32_t depth = 0; depth < column->depth; depth++) {
-        uint32_t number = column->steps[depth], *found = &path.steps[depth];
-        const lp_field *field = &table->fields[number];
-        if (file->kind != LP_STRUCT)
-            return file->kind == LP_NOTHING || mismatch(file, table, arena, err);
-        if (!lp_match_field(table, number, file, found, err))
-            return false;
-        if (*found == LP_NO_FIELD) {
-            if (column->depth == 1 && !lp_match_field(table, number, constants, found, err))
-                return false;
-            out->initial = initial_below(field->initial, column, depth);
-            if (depth && out->initial.tag != LP_V_NULL) {
-                path.depth = depth;
-                *out = (lp_binding){LP_FROM_FILE, path, file,
-                                    keep((lp_conversion){FILL, .initial = out->initial}, arena)};
-            }
-            return *found == LP_NO_FIELD || bind_constant(wanted, constants, *found, arena, out, err);
-        }
-        table = &field->type;
-        file = &file->fields[*found].type;
-    }
-    *out = (lp_binding){.origin = LP_FROM_FILE, .path = path, .type = file};
-    return plan(file, wanted, arena, &out->conversion, err);
+/* The struct that `path` leads to lacks the next step of `column`, which is `field`. */
+static void bind_absent(const lp_field *field, const lp_path *column, const lp_path *path,
+                        const lp_type *parent, lp_arena *arena, lp_binding *out) {
+    out->initial = initial_below(field->initial, column, path->depth);
+    if (path->depth && out->initial.tag != LP_V_NULL)
+        *out = (lp_binding){LP_FROM_FILE, *path, parent,
+                            keep((lp_conversion){FILL, .initial = out->initial}, arena)};
 }
 
-bool lp_bind(const lp_type *table, const lp_path *column, const lp_type *file, const lp_type *constants,
-             lp_arena *arena, lp_binding *out, lp_error *err) {
-    if (bind_column(table, column, file, constants, arena, out, err))
+static bool bind_stored(lp_matcher *schemas, const lp_path *column, lp_binding *out, lp_error *err) {
+    lp_arena *arena = schemas->arena;
+    lp_matcher *level = schemas, inner;
+    lp_path path = {0};
+    *out = (lp_binding){.origin = LP_FROM_INITIAL, .type = &lp_type_at(schemas->table, column)->type};
+    for (; path.depth < column->depth; path.depth++) {
+        uint32_t number = column->steps[path.depth], found;
+        const lp_field *field = &level->table->fields[number];
+        if (level->file->kind != LP_STRUCT)
+            return level->file->kind == LP_NOTHING || mismatch(level->file, level->table, arena, err);
+        if (!lp_match_field(level, number, &found, err))
+            return false;
+        if (found == LP_NO_FIELD) {
+            bind_absent(field, column, &path, level->file, arena, out);
+            return true;
+        }
+        path.steps[path.depth] = found;
+        const lp_type *stored = &level->file->fields[found].type;
+        inner = (lp_matcher){&field->type, stored, arena};
+        level = &inner;
+    }
+    *out = (lp_binding){.origin = LP_FROM_FILE, .path = path, .type = level->file};
+    return plan(level->file, level->table, arena, &out->conversion, err);
+}
+
+/* Leaves the binding alone where no partition column has this column's name. */
+static bool bind_partition(const lp_matcher *schemas, uint32_t number, const lp_type *constants,
+                           lp_binding *out, lp_error *err) {
+    lp_matcher folders = {schemas->table, constants, schemas->arena};
+    uint32_t found;
+    return lp_match_field(&folders, number, &found, err) &&
+           (found == LP_NO_FIELD || bind_constant(out->type, constants, found, schemas->arena, out, err));
+}
+
+bool lp_bind(lp_matcher *schemas, const lp_path *column, const lp_type *constants, lp_binding *out,
+             lp_error *err) {
+    if (bind_stored(schemas, column, out, err) &&
+        (out->origin == LP_FROM_FILE || column->depth > 1 ||
+         bind_partition(schemas, column->steps[0], constants, out, err)))
         return true;
     lp_buf name = {0};
-    lp_put_path(&name, table, column);
+    lp_put_path(&name, schemas->table, column);
     lp_error_prefix(err, "column '%s'", lp_buf_text(&name));
     lp_buf_free(&name);
     return false;

@@ -1,7 +1,7 @@
-/* From a file's columns to its table's: which one is which, and how its values widen. */
+/* From a file's columns to its table's: where each one lies, and how its values widen. */
 #pragma once
 
-#include "common/value/type.h"
+#include "common/value/match.h"
 
 /* Turns values of a file's type into the table's: struct fields matched, rescaled decimals and so on. */
 typedef struct lp_conversion lp_conversion;
@@ -20,17 +20,11 @@ typedef struct {
     lp_value initial;
 } lp_binding;
 
-#define LP_NO_FIELD UINT32_MAX
-
-/* Which field of a file's struct is field `number` of the table's, or LP_NO_FIELD: by id where both go by
- * ids, else by exact name, else by a case-blind name that no other field of the table shares. */
-bool lp_match_field(const lp_type *table, uint32_t number, const lp_type *file, uint32_t *out, lp_error *err);
-
-/* Finds the table's `column` in a file with this schema and these partition columns (a STRUCT, perhaps with
- * no fields). The file's own column wins. LP_E_CONFLICT where the stored type does not widen to the table's.
- * The binding borrows from the three types and the arena. */
-bool lp_bind(const lp_type *table, const lp_path *column, const lp_type *file, const lp_type *constants,
-             lp_arena *arena, lp_binding *out, lp_error *err);
+/* Finds the table's `column` in a file with these partition columns (a STRUCT, perhaps with no fields).
+ * `schemas` has the table's schema and the file's. The file's own column wins. LP_E_CONFLICT where the stored
+ * type does not widen to the table's. The binding borrows from the three types and the matcher's arena. */
+bool lp_bind(lp_matcher *schemas, const lp_path *column, const lp_type *constants, lp_binding *out,
+             lp_error *err);
 
 /* In place; new items and digits go to the arena. A NULL conversion does nothing. */
 void lp_convert(const lp_conversion *conversion, lp_value *values, size_t count, lp_arena *arena);

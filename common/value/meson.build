@@ -2,6 +2,7 @@ sources += files(
   'conform.c',
   'figures.c',
   'key.c',
+  'match.c',
   'names.c',
   'pack.c',
   'parse.c',

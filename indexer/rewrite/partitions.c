@@ -22,7 +22,7 @@ static bool constant_of(const lp_type *table, const lp_field *column, const lp_l
     lp_path path = {1, {(uint32_t)(column - table->fields)}};
     lp_binding binding;
     lp_error err;
-    if (!lp_bind(table, &path, &no_columns, file->constants, arena, &binding, &err) ||
+    if (!lp_bind(&(lp_matcher){table, &no_columns, arena}, &path, file->constants, &binding, &err) ||
         binding.origin != LP_FROM_CONSTANT)
         return false;
     *out = file->constant_values.items[binding.path.steps[0]];

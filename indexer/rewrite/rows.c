@@ -51,9 +51,9 @@ static bool select_columns(slice_reader *reader, lp_pq_selection *selection, lp_
     reader->columns = LP_ARENA_NEW(&reader->arena, const lp_value *, type->field_count);
     selection->columns = paths;
     selection->column_count = 0;
+    lp_matcher schemas = {type, &reader->file->schema->type, &reader->arena};
     for (uint32_t c = 0; c < type->field_count; c++) {
-        if (!lp_bind(type, &(lp_path){1, {c}}, &reader->file->schema->type,
-                     reader->source->files[reader->file_number].constants, &reader->arena,
+        if (!lp_bind(&schemas, &(lp_path){1, {c}}, reader->source->files[reader->file_number].constants,
                      &reader->bindings[c], err))
             return false;
         if (reader->bindings[c].origin == LP_FROM_FILE)

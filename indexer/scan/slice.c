@@ -27,6 +27,7 @@ static size_t select_once(lp_pq_selection *selection, lp_path *columns, const lp
 static bool bind_inputs(lp_slice *slice, lp_arena *arena, lp_error *err) {
     const lp_inputs *inputs = slice->inputs;
     const lp_type *schema = &inputs->table->schema;
+    lp_matcher schemas = {schema, &slice->file->schema->type, arena};
     size_t count = inputs->columns.count;
     lp_path *columns = LP_ARENA_NEW(arena, lp_path, count);
     slice->selection.columns = columns;
@@ -36,8 +37,7 @@ static bool bind_inputs(lp_slice *slice, lp_arena *arena, lp_error *err) {
     for (size_t i = 0; i < count; i++) {
         const lp_path *column = &inputs->columns.items[i];
         lp_binding *binding = &slice->bindings[i];
-        if (!lp_bind(schema, column, &slice->file->schema->type, slice->record->constants_type, arena,
-                     binding, err))
+        if (!lp_bind(&schemas, column, slice->record->constants_type, binding, err))
             return false;
         lp_cells *cells = &slice->cells[i];
         *cells = (lp_cells){&binding->initial, 0, binding->conversion, &lp_type_at(schema, column)->type};

@@ -102,7 +102,7 @@ static void typed_values(fuzz_input *in) {
     lp_type file = {LP_STRUCT, .field_count = 1, .fields = &stored},
             schema = {LP_STRUCT, .field_count = 1, .fields = &declared};
     if (!lp_type_suits(&stored.type, pair, LP_COUNT(pair)) ||
-        !lp_bind(&schema, &(lp_path){1}, &file, &no_constants, &in->arena, &binding, &in->err))
+        !lp_bind(&(lp_matcher){&schema, &file, &in->arena}, &(lp_path){1}, &no_constants, &binding, &in->err))
         return;
     lp_convert(binding.conversion, pair, LP_COUNT(pair), &in->arena);
     lp_value_compare(pair[0], pair[1]);
@@ -134,8 +134,8 @@ static void schemas(fuzz_input *in) {
     if (lp_unifier_finish(unifier, &in->arena, &unified, &in->err))
         for (uint32_t column = 0; column < unified.field_count; column++)
             for (size_t i = 0; i < LP_COUNT(files); i++)
-                fuzz_insist(lp_bind(&unified, &(lp_path){1, {column}}, &files[i]->type, &no_constants,
-                                    &in->arena, &binding, &in->err),
+                fuzz_insist(lp_bind(&(lp_matcher){&unified, &files[i]->type, &in->arena},
+                                    &(lp_path){1, {column}}, &no_constants, &binding, &in->err),
                             "every column of a unified schema binds in every file");
     lp_unifier_free(unifier);
 }

@@ -1,7 +1,7 @@
 #include "common/parquet/write/elements.h"
 
 #include "common/base/memory.h"
-#include "common/value/conform.h"
+#include "common/value/match.h"
 
 #include <math.h>
 
@@ -147,15 +147,16 @@ static bool all_require(const builder *to, const lp_pq_node *const *models) {
     return to->model_count > 0;
 }
 
-/* Each model's node for field `number` of `type`, or NULL where it has none. */
-static const lp_pq_node **models_of_field(builder *to, const lp_type *type, uint32_t number,
+/* Each model's node for field `number` of the matchers' type, or NULL where it has none. */
+static const lp_pq_node **models_of_field(builder *to, lp_matcher *matchers, uint32_t number,
                                           const lp_pq_node *const *models) {
     const lp_pq_node **children = LP_ARENA_NEW(to->arena, const lp_pq_node *, to->model_count);
     for (size_t i = 0; i < to->model_count; i++) {
         uint32_t match = number;
-        if (!models[i] || models[i]->type->kind != type->kind)
+        lp_kind kind = matchers[i].table->kind;
+        if (!models[i] || models[i]->type->kind != kind)
             continue;
-        if (type->kind == LP_STRUCT && !lp_match_field(type, number, models[i]->type, &match, to->err))
+        if (kind == LP_STRUCT && !lp_match_field(&matchers[i], number, &match, to->err))
             return NULL;
         if (match != LP_NO_FIELD)
             children[i] = &models[i]->children[match];
@@ -196,8 +197,11 @@ static bool add_field(builder *to, const lp_type *parent, uint32_t number, const
 static bool add_fields(builder *to, const lp_type *type, const lp_pq_node *const *models) {
     if (type->field_count == 0)
         return lp_fail(to->err, LP_E_UNSUPPORTED, "Parquet cannot store a struct or a table with no fields");
+    lp_matcher *matchers = LP_ARENA_NEW(to->arena, lp_matcher, to->model_count);
+    for (size_t i = 0; i < to->model_count; i++)
+        matchers[i] = (lp_matcher){type, models[i] ? models[i]->type : NULL, to->arena};
     for (uint32_t i = 0; i < type->field_count; i++) {
-        const lp_pq_node **children = models_of_field(to, type, i, models);
+        const lp_pq_node **children = models_of_field(to, matchers, i, models);
         if (!children || !add_field(to, type, i, children))
             return false;
     }

@@ -146,7 +146,8 @@ static const char *outcome(const char *a, const char *b, const char *c) {
     lp_error err;
     if (!unify(NULL, FILES(a, b, c), &table, &err))
         return "conflict";
-    assert_true(lp_bind(&table, &(lp_path){1}, schema_of(a), &no_constants, &arena, &binding, &err));
+    assert_true(
+        lp_bind(&(lp_matcher){&table, schema_of(a), &arena}, &(lp_path){1}, &no_constants, &binding, &err));
     return lp_type_name(&table, &arena);
 }
 
@@ -187,7 +188,7 @@ static void extends_a_stored_schema(void **state) {
 static const char *conformed(const lp_type *table, const lp_type *file, const lp_value *row) {
     lp_binding binding;
     lp_error err;
-    if (!lp_bind(table, &(lp_path){1}, file, &no_constants, &arena, &binding, &err))
+    if (!lp_bind(&(lp_matcher){table, file, &arena}, &(lp_path){1}, &no_constants, &binding, &err))
         return lp_arena_text(&arena, lp_view_of(err.message));
     lp_value value = binding.origin == LP_FROM_FILE ? row[binding.path.steps[0]] : binding.initial;
     lp_convert(binding.conversion, &value, 1, &arena);
@@ -259,6 +260,28 @@ static void columns_match_by_id_then_name_then_case(void **state) {
     assert_string_equal(conformed(table, file, row), "0");
 }
 
+static void one_matcher_finds_every_field_wherever_it_lies(void **state) {
+    (void)state;
+    lp_type *table = schema_of("a:int8,b:int8,c:int8,C:int8,d:int8,e:int8"),
+            *file = schema_of("e:int8,C:int8,x:int8,B:int8,a:int8");
+    const uint32_t by_name[] = {4, 3, LP_NO_FIELD, 1, LP_NO_FIELD, 0}, by_id[] = {LP_NO_FIELD, 4, 3, 2, 1, 0};
+    for (int has_ids = 0; has_ids <= 1; has_ids++) {
+        for (uint32_t i = 0; i < table->field_count; i++) {
+            field_of(table, i)->match_by_id = true;
+            field_of(table, i)->id = 5 - (int32_t)i;
+        }
+        for (uint32_t i = 0; i < file->field_count; i++) {
+            field_of(file, i)->has_id = has_ids;
+            field_of(file, i)->id = (int32_t)i;
+        }
+        lp_matcher matcher = {table, file, &arena};
+        for (uint32_t i = 0, found; i < table->field_count; i++) {
+            assert_true(lp_match_field(&matcher, i, &found, &(lp_error){0}));
+            assert_int_equal(found, has_ids ? by_id[i] : by_name[i]);
+        }
+    }
+}
+
 static void columns_are_followed_through_renames(void **state) {
     (void)state;
     lp_type *plain = schema_of("a:int8,b:int8"), *mapped = schema_of("b:int8,a:int8"),
@@ -285,6 +308,7 @@ int main(void) {
         cmocka_unit_test(scalars_widen_exactly),
         cmocka_unit_test(nested_fields_move_widen_and_fill),
         cmocka_unit_test(columns_match_by_id_then_name_then_case),
+        cmocka_unit_test(one_matcher_finds_every_field_wherever_it_lies),
         cmocka_unit_test(columns_are_followed_through_renames),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
