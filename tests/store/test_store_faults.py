@@ -160,10 +160,16 @@ def test_a_store_that_ignores_conditions(mock):
 
 
 def test_a_server_that_ignores_ranges(mock):
-    location = Location(mock(lambda request: Reply(200, DATA * 3)).url)
+    location = Location(mock(lambda request: Reply(200, DATA * 2)).url)
     with pytest.raises(StoreError, match="ignores Range"):
         location.read("file", 0, 10)
-    assert location.read("file", 0, 3 * len(DATA)) == DATA * 3
+    assert location.read("file", 0, 2 * len(DATA)) == DATA * 2
+
+
+def test_a_long_range_comes_in_pieces(mock):
+    service = mock(lambda request: ranged(request, DATA * 7))
+    assert s3_at(service).read("file", 5, 6 * len(DATA) + 1) == (DATA * 7)[5 : 6 * len(DATA) + 6]
+    assert len(service.requests) > 2
 
 
 @pytest.mark.parametrize(

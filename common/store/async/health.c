@@ -10,44 +10,59 @@
 /* No connection is counted on for more than 200 MB/s, whatever small reads suggest. */
 #define LEAST_NS_PER_BYTE 5.0
 
-/* A few stray 503s are a store's normal state, and must not cost a wide lookup its single round. */
-#define THROTTLING_SHARE 0.2
-#define THROTTLE_MEMORY 64.0 /* replies */
+/* A few stray 503s or stragglers are a store's normal state, and must not cost a wide lookup its single
+ * round. */
+#define STRAINED_SHARE 0.2
+#define STRAIN_MEMORY 64.0 /* transfers */
 #define NARROWEST_WINDOW 16
-
+/* A reply that takes this long, and this many times the quickest, has waited behind our other reads. */
+#define QUEUED_NS (1000 * MILLISECOND)
+#define QUEUED_FACTOR 8
 #define OUTAGE_FAILURES 8
 #define OUTAGE_NS (500 * MILLISECOND)
 
 void lp_health_init(lp_health *health, bool is_peer) {
-    *health =
-        (lp_health){.hedge_credit = MOST_HEDGE_CREDIT / 4, .window = LP_MAX_TRANSFERS, .is_peer = is_peer};
+    *health = (lp_health){.hedge_credit = MOST_HEDGE_CREDIT / 4,
+                          .least_latency = UINT64_MAX,
+                          .window = LP_MAX_TRANSFERS,
+                          .is_peer = is_peer};
 }
 
-/* The window grows by one for each good reply, which doubles it in a round trip. */
-void lp_health_note_reply(lp_health *health) {
-    if (health->is_down) {
-        health->throttled_share = 0;
-        health->window = LP_MAX(health->window, LP_MAX_TRANSFERS / 4);
-    }
-    health->is_down = false;
-    health->failures = 0;
-    health->throttled_share -= health->throttled_share / THROTTLE_MEMORY;
-    health->window = LP_MIN(health->window + 1, LP_MAX_TRANSFERS);
-}
-
-static void note_throttling(lp_health *health, uint64_t began, uint64_t now) {
-    health->throttled_share += (1 - health->throttled_share) / THROTTLE_MEMORY;
+static void note_strain(lp_health *health, uint64_t began, uint64_t now) {
+    health->strained_share += (1 - health->strained_share) / STRAIN_MEMORY;
     /* Once a round trip: what was sent before the last narrowing says nothing about it. */
-    if (health->throttled_share > THROTTLING_SHARE && began >= health->narrowed_at) {
+    if (health->strained_share > STRAINED_SHARE && began >= health->narrowed_at) {
         health->window = LP_MAX(health->window / 2, NARROWEST_WINDOW);
         health->narrowed_at = now;
     }
 }
 
-/* A peer is given up at once, since the store can stand in for it. */
-void lp_health_note_failure(lp_health *health, bool is_throttled, uint64_t began, uint64_t now) {
-    if (is_throttled)
-        note_throttling(health, began, now);
+/* The window grows by one for each prompt reply, which doubles it in a round trip. */
+void lp_health_note_reply(lp_health *health, uint64_t began, uint64_t now) {
+    if (health->is_down) {
+        health->strained_share = 0;
+        health->window = LP_MAX(health->window, LP_MAX_TRANSFERS / 4);
+    }
+    health->is_down = false;
+    health->failures = 0;
+    health->answered_at = now;
+    uint64_t latency = now - began;
+    health->least_latency = LP_MIN(health->least_latency, latency);
+    if (latency > QUEUED_NS && latency / QUEUED_FACTOR > health->least_latency) {
+        note_strain(health, began, now);
+        return;
+    }
+    health->strained_share -= health->strained_share / STRAIN_MEMORY;
+    health->window = LP_MIN(health->window + 1, LP_MAX_TRANSFERS);
+}
+
+/* A store that has answered others meanwhile is busy, not down. A peer is given up at once, since the store
+ * can stand in for it. */
+void lp_health_note_failure(lp_health *health, bool is_strain, uint64_t began, uint64_t now) {
+    if (is_strain)
+        note_strain(health, began, now);
+    if (began < health->answered_at)
+        return;
     if (!health->failures++)
         health->failing_since = began;
     health->is_down = health->is_peer
@@ -122,7 +137,7 @@ void lp_health_earn_hedge(lp_health *health) {
 }
 
 bool lp_health_take_hedge(lp_health *health) {
-    if (health->hedge_credit < 1 || health->is_down || health->throttled_share > THROTTLING_SHARE)
+    if (health->hedge_credit < 1 || health->is_down || health->strained_share > STRAINED_SHARE)
         return false;
     health->hedge_credit--;
     return true;

@@ -18,22 +18,24 @@ typedef struct {
     double base_ns, ns_per_byte, tail_ns;
     double hedge_credit;
 
-    double throttled_share; /* of recent replies */
-    unsigned window;        /* the transfers allowed in flight */
+    double strained_share; /* of recent transfers: throttled, timed out, or long in a queue */
+    uint64_t least_latency;
+    unsigned window; /* the transfers allowed in flight */
     uint64_t narrowed_at;
 
     bool is_peer;
-    unsigned failures; /* since the last good reply */
+    uint64_t answered_at;
+    unsigned failures; /* of transfers that began after that */
     uint64_t failing_since;
     bool is_down;
 } lp_health;
 
 void lp_health_init(lp_health *health, bool is_peer);
 
-/* The store answered, even if with a refusal. */
-void lp_health_note_reply(lp_health *health);
-/* A transfer that began at `began` timed out, broke, or got a 5xx. */
-void lp_health_note_failure(lp_health *health, bool is_throttled, uint64_t began, uint64_t now);
+/* The store answered a transfer that began at `began`, even if with a refusal. */
+void lp_health_note_reply(lp_health *health, uint64_t began, uint64_t now);
+/* One timed out, broke, or got a 5xx. `is_strain` where that may come of asking too much. */
+void lp_health_note_failure(lp_health *health, bool is_strain, uint64_t began, uint64_t now);
 void lp_health_note_latency(lp_health *health, uint64_t bytes, uint64_t latency, uint64_t now);
 
 /* The age at which a read of this size is worth a second request; 0 until enough is known. */

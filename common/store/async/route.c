@@ -183,8 +183,8 @@ void lp_route_leave(lp_flight *flight) {
 static void learn_from(lp_route *route, const lp_exchange *exchange) {
     uint64_t now_ns = lp_now_ns();
     if (lp_exchange_is_failure(exchange)) {
-        lp_health_note_failure(&route->health, lp_exchange_is_throttled(exchange), exchange->began_ns,
-                               now_ns);
+        bool is_strain = lp_exchange_is_throttled(exchange) || exchange->result == CURLE_OPERATION_TIMEDOUT;
+        lp_health_note_failure(&route->health, is_strain, exchange->began_ns, now_ns);
         if (exchange->result != CURLE_OK)
             snprintf(route->outage_cause, sizeof route->outage_cause, "%s",
                      curl_easy_strerror(exchange->result));
@@ -192,7 +192,7 @@ static void learn_from(lp_route *route, const lp_exchange *exchange) {
             snprintf(route->outage_cause, sizeof route->outage_cause, "HTTP %d", exchange->status);
         return;
     }
-    lp_health_note_reply(&route->health);
+    lp_health_note_reply(&route->health, exchange->began_ns, now_ns);
     route->probe = NULL;
     if (exchange->status / 100 == 2 && exchange->received) {
         lp_health_note_latency(&route->health, exchange->received, now_ns - exchange->sent_ns, now_ns);

@@ -48,7 +48,7 @@ static void answer(lp_health *health, unsigned count, unsigned throttled_every) 
     for (unsigned i = 1; i <= count; i++) {
         now += MS;
         if (i % throttled_every)
-            lp_health_note_reply(health);
+            lp_health_note_reply(health, now - 30 * MS, now);
         else
             lp_health_note_failure(health, true, now - 30 * MS, now);
     }
@@ -76,9 +76,40 @@ static void an_outage_takes_time_to_begin_and_one_reply_to_end(void **state) {
     assert_false(health.is_down);
     answer(&health, 300, 1);
     assert_true(health.is_down);
-    lp_health_note_reply(&health);
+    lp_health_note_reply(&health, now - 30 * MS, now);
     assert_false(health.is_down);
     assert_true(health.window >= 256);
+}
+
+static void a_store_that_starves_some_reads_is_not_down(void **state) {
+    (void)state;
+    lp_health health;
+    lp_health_init(&health, false);
+    uint64_t began = now;
+    answer(&health, 8000, 10000);
+    for (int i = 0; i < 100; i++)
+        lp_health_note_failure(&health, true, began, now + 600 * MS);
+    assert_false(health.is_down);
+    assert_int_equal(health.window, LP_MAX_TRANSFERS / 2);
+}
+
+/* Each round fills the window, and the store answers so many reads a second, none in under `least_ms`. */
+static unsigned settled_window(unsigned reads_a_second, uint64_t least_ms) {
+    lp_health health;
+    lp_health_init(&health, false);
+    for (int round = 0; round < 20; round++) {
+        uint64_t began = now;
+        for (unsigned i = 0, count = health.window; i < count; i++)
+            lp_health_note_reply(&health, began, now = began + (least_ms + 1000 * i / reads_a_second) * MS);
+    }
+    return health.window;
+}
+
+static void a_long_queue_narrows_the_window_and_a_far_store_does_not(void **state) {
+    (void)state;
+    assert_in_range(settled_window(100, 5), 50, 250);
+    assert_int_equal(settled_window(5000, 30), LP_MAX_TRANSFERS);
+    assert_int_equal(settled_window(5000, 1500), LP_MAX_TRANSFERS);
 }
 
 int main(void) {
@@ -88,6 +119,8 @@ int main(void) {
         cmocka_unit_test(hedges_are_a_twentieth_of_reads),
         cmocka_unit_test(only_real_throttling_narrows_the_window),
         cmocka_unit_test(an_outage_takes_time_to_begin_and_one_reply_to_end),
+        cmocka_unit_test(a_store_that_starves_some_reads_is_not_down),
+        cmocka_unit_test(a_long_queue_narrows_the_window_and_a_far_store_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
