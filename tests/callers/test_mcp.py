@@ -210,7 +210,7 @@ def test_stdio_follows_the_index_and_keeps_causes_from_a_pinned_agent(tmp_path):
         add("second")
         product.wait_until(lambda: len(agent.call("lookup", {"key": 1})["rows"]) == 2)
     (tmp_path / "lake/part=first/a.parquet").unlink()
-    for pinned in (["--key", "1"],):
+    for pinned in (["--key", "1"], ["--columns", "n"]):
         command = [product.BINARY, "mcp", tmp_path / "t", *pinned]
         done = subprocess.run(command, input=json.dumps(call({"key": 1})), capture_output=True, text=True, timeout=60)
         assert "stale_index" in done.stdout and "a.parquet" not in done.stdout and "part=_/a.parquet" in done.stderr
