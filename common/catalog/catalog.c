@@ -59,7 +59,7 @@ bool lp_catalog_is_current(const lp_catalog *catalog, const lp_snapshot *snapsho
     return catalog->current == snapshot;
 }
 
-const char *lp_catalog_location(const lp_catalog *catalog) {
+static const char *location_of(const lp_catalog *catalog) {
     return lp_store_url(catalog->index->store);
 }
 
@@ -85,8 +85,7 @@ static bool adopt(lp_catalog *catalog, const lp_snapshot *newest, lp_error *err)
     catalog->current = lp_snapshot_retain(newest);
     pthread_mutex_unlock(&catalog->current_lock);
     LP_PUSH(&catalog->superseded, current);
-    lp_log(LP_LOG_INFO, "serving version %" PRIu64 " of %s", newest->manifest.version,
-           lp_catalog_location(catalog));
+    lp_log(LP_LOG_INFO, "serving version %" PRIu64 " of %s", newest->manifest.version, location_of(catalog));
     return true;
 }
 
@@ -128,7 +127,7 @@ static void conclude_look(lp_catalog *catalog, int64_t started_ms, const lp_erro
     } else if (failure->code != LP_E_CANCELED) {
         if (strcmp(failure->message, catalog->last_error.message) != 0)
             lp_log(LP_LOG_ERROR, "still serving version %" PRIu64 " of %s: %s",
-                   catalog->current->manifest.version, lp_catalog_location(catalog), failure->message);
+                   catalog->current->manifest.version, location_of(catalog), failure->message);
         catalog->failures++;
         catalog->last_error = *failure;
     }
@@ -248,7 +247,7 @@ lp_catalog *lp_catalog_open(const char *location, const lp_catalog_options *opti
         lp_error damage;
         catalog->mirror = lp_mirror_new(index, options->mirror_folder, options->mirror_bytes);
         if (!lp_mirror_fill(catalog->mirror, snapshot, MIRROR_WAIT_MS, &damage))
-            lp_log(LP_LOG_ERROR, "%s: %s", lp_catalog_location(catalog), damage.message);
+            lp_log(LP_LOG_ERROR, "%s: %s", location_of(catalog), damage.message);
     }
     if (pthread_create(&catalog->thread, NULL, follow, catalog) != 0)
         abort();

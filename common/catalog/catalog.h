@@ -31,7 +31,6 @@ typedef struct {
 lp_catalog *lp_catalog_open(const char *location, const lp_catalog_options *options, lp_error *err);
 /* After every refresh is done or canceled. Snapshots outlive it. Accepts NULL. */
 void lp_catalog_close(lp_catalog *catalog);
-const char *lp_catalog_location(const lp_catalog *catalog);
 
 /* The current snapshot; lp_snapshot_release it. */
 const lp_snapshot *lp_catalog_acquire(lp_catalog *catalog);

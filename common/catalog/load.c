@@ -221,12 +221,10 @@ static bool open_blobs(loader *load, lp_error *err) {
 
 const lp_snapshot *lp_index_load(lp_index *index, const lp_manifest *manifest, const lp_snapshot *previous,
                                  lp_error *err) {
-    static _Atomic uint64_t serial;
     loader load = {.index = index, .version = LP_NEW(lp_version)};
     lp_snapshot *snapshot = &load.version->snapshot;
     load.version->references = 1;
     snapshot->manifest = lp_manifest_copy(manifest, &load.version->arena);
-    snapshot->serial = ++serial;
     hold_blobs(&load, previous);
     if (!open_blobs(&load, err)) {
         lp_error_prefix(err, "version %" PRIu64 " of %s", manifest->version, lp_store_url(index->store));

@@ -6,8 +6,8 @@
 #define WINDOWS_PER_PART 2
 #define DEFAULT_WINDOWS 4
 #define DEFAULT_WINDOW_PAGES 256
-/* A scan shares this out between its windows, within the two bounds. */
-#define SCAN_PAGES 4096
+/* A scan shares its memory out between its windows, within the two bounds. */
+#define DEFAULT_SCAN_BYTES (16 << 20)
 #define MIN_WINDOW_PAGES 32
 #define MAX_WINDOW_PAGES 1024
 /* A scan starts a new walk from where it is once the old one has used this much. */
@@ -114,8 +114,9 @@ lp_scan *lp_scan_new(const lp_snapshot *snapshot, const lp_scan_options *options
     scan->options = *options;
     start_walk(scan, options->hashes.first, false);
     size_t windows = WINDOWS_PER_PART * (lp_walk_part_count(scan->walk) + 1);
+    uint64_t pages = (options->memory ? options->memory : DEFAULT_SCAN_BYTES) / LP_PAGE_BYTES;
     make_windows(&scan->blocking, windows,
-                 LP_MIN(LP_MAX(SCAN_PAGES / windows, MIN_WINDOW_PAGES), MAX_WINDOW_PAGES));
+                 LP_MIN(LP_MAX(pages / windows, MIN_WINDOW_PAGES), MAX_WINDOW_PAGES));
     return scan;
 }
 

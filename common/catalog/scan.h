@@ -16,6 +16,7 @@ typedef struct {
     uint32_t path; /* a place in `table.paths` */
     lp_hash_range hashes;
     const bool *segments; /* which to read, one flag for each of the snapshot's; NULL for all. Borrowed. */
+    uint64_t memory;      /* to read ahead into; 0 is 16 MiB */
 } lp_scan_options;
 
 typedef struct {

@@ -24,7 +24,6 @@ typedef struct lp_snapshot {
     const lp_segment *segments; /* as the manifest's */
     uint32_t segment_count;
     uint32_t shape_count; /* above every file's `shape` */
-    uint64_t serial;      /* no two snapshots of one process share it */
 } lp_snapshot;
 
 const lp_snapshot *lp_snapshot_retain(const lp_snapshot *snapshot);

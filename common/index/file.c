@@ -6,11 +6,15 @@
 
 #define MIN_RECORD_BYTES 24
 
+uint64_t lp_map_digest(lp_view directory, lp_view group_maps) {
+    return lp_hash_seeded(group_maps, lp_hash(directory));
+}
+
 lp_map_place lp_map_write(lp_blob_writer *writer, lp_view directory, lp_view group_maps) {
     lp_map_place place = {.directory_size = (uint32_t)directory.len,
                           .offset = writer->ref.size,
                           .size = directory.len + group_maps.len,
-                          .digest = lp_hash_seeded(group_maps, lp_hash(directory))};
+                          .digest = lp_map_digest(directory, group_maps)};
     lp_blob_write(writer, directory);
     lp_blob_write(writer, group_maps);
     return place;

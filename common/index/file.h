@@ -37,6 +37,7 @@ typedef struct {
     lp_map_place map;
 } lp_file;
 
+uint64_t lp_map_digest(lp_view directory, lp_view group_maps);
 /* Appends a whole file map to a blob of kind LP_BLOB_MAPS. The caller sets the result's `blob`. */
 lp_map_place lp_map_write(lp_blob_writer *writer, lp_view directory, lp_view group_maps);
 

@@ -39,7 +39,7 @@ bool lp_metadata_stem(lp_view name, lp_view *stem) {
 /* Other tools write "NAME.metadata.json" too, so the stem must be a version or end in a UUID. */
 static bool is_iceberg_mark(const char *file) {
     lp_view stem;
-    return fnmatch("snap-*.avro", file, 0) == 0 ||
+    return fnmatch("snap-*.avro", file, 0) == 0 || fnmatch("*-*-*-*-*-m[0-9]*.avro", file, 0) == 0 ||
            (lp_metadata_stem(lp_view_of(file), &stem) &&
             (fnmatch("v[0-9]*", file, 0) == 0 || fnmatch("*-*-*-*-????????????.*", file, 0) == 0));
 }
@@ -84,10 +84,10 @@ static bool stop_at_any(void *found, const lp_listed *entry, lp_error *err) {
     return stop_listing(found, err);
 }
 
-bool lp_has_entries(lp_store *folder) {
+bool lp_has_entries(lp_store *store, const char *folder) {
     bool found = false;
     lp_error ignored;
-    lp_store_list(folder, (lp_listing){.shallow = true}, stop_at_any, &found, &ignored);
+    lp_store_list(store, (lp_listing){folder, .shallow = true}, stop_at_any, &found, &ignored);
     return found;
 }
 
@@ -120,7 +120,7 @@ typedef struct {
     const char *place, *why;
 } ancestry;
 
-static bool check_folder(void *context, size_t number, unsigned worker, lp_error *err) {
+static bool check_for_table(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
     const ancestry *above = context;
     lp_store *folder = above->folders.items[number];
@@ -134,6 +134,17 @@ static bool check_folder(void *context, size_t number, unsigned worker, lp_error
                    lp_table_format_name(format), lp_store_url(folder), above->why);
 }
 
+static bool check_for_stream(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker;
+    const ancestry *above = context;
+    lp_store *folder = above->folders.items[number];
+    return !lp_has_entries(folder, LP_STREAM_LOG) ||
+           lp_fail(
+               err, LP_E_UNSUPPORTED,
+               "%s is part of a Spark stream's output, %s, whose log alone says which files count; give that, and choose this part with --include",
+               above->place, lp_store_url(folder));
+}
+
 /* A symbolic link may lead into a table from outside it. */
 static lp_store *real_place(lp_store *place) {
     char *path = lp_store_kind_of(place) == LP_STORE_LOCAL ? realpath(lp_store_url(place), NULL) : NULL;
@@ -143,7 +154,8 @@ static lp_store *real_place(lp_store *place) {
     return real ? real : lp_store_retain(place);
 }
 
-bool lp_refuse_enclosing_table(lp_store *place, bool or_at, const char *why, lp_error *err) {
+/* Runs `check` on each folder above `place`, and on that itself where `or_at`. */
+static bool check_ancestors(lp_store *place, bool or_at, lp_task *check, const char *why, lp_error *err) {
     ancestry above = {.place = lp_store_url(place), .why = why};
     lp_store *folder = real_place(place);
     if (or_at)
@@ -157,14 +169,23 @@ bool lp_refuse_enclosing_table(lp_store *place, bool or_at, const char *why, lp_
         folder = parent;
     }
     lp_store_close(folder);
-    bool ok = lp_parallel(above.folders.count, LP_LAKE_THREADS, check_folder, &above, err);
+    bool ok = lp_parallel(above.folders.count, LP_LAKE_THREADS, check, &above, err);
     LP_EACH (next, &above.folders)
         lp_store_close(*next);
     LP_VEC_FREE(&above.folders);
     return ok;
 }
 
+bool lp_refuse_enclosing_table(lp_store *place, lp_error *err) {
+    return check_ancestors(place, false, check_for_table,
+                           "give the table itself, since its files hold rows that it has deleted", err);
+}
+
+bool lp_refuse_enclosing_stream(lp_store *place, lp_error *err) {
+    return check_ancestors(place, false, check_for_stream, NULL, err);
+}
+
 bool lp_check_outside_tables(lp_store *place, lp_error *err) {
-    return lp_refuse_enclosing_table(place, true,
-                                     "lakepoint never writes into a table, so choose another place", err);
+    return check_ancestors(place, true, check_for_table,
+                           "lakepoint never writes into a table, so choose another place", err);
 }

@@ -23,10 +23,15 @@ bool lp_detect_tables(lp_store *folder, lp_table_marks *out, lp_error *err);
 /* The first format that is marked, from `from` on; or LP_NO_FORMAT. */
 lp_table_format lp_first_marked(const lp_table_marks *marks, lp_table_format from);
 
-/* LP_E_UNSUPPORTED, ending in `why`, if a folder above `place` is a table, or `place` itself where `or_at`.
- * Folders that may not be listed are passed over. */
-bool lp_refuse_enclosing_table(lp_store *place, bool or_at, const char *why, lp_error *err);
+/* The folder in which Spark Structured Streaming lists the files that it has committed. */
+#define LP_STREAM_LOG "_spark_metadata"
 
-bool lp_has_entries(lp_store *folder);
+/* LP_E_UNSUPPORTED if a folder above `place` is a table, or a stream's output. Folders that may not be listed
+ * are passed over. */
+bool lp_refuse_enclosing_table(lp_store *place, lp_error *err);
+bool lp_refuse_enclosing_stream(lp_store *place, lp_error *err);
+
+bool lp_has_entries(lp_store *store, const char *folder); /* NULL is the location itself */
+
 /* The name of an Iceberg metadata file without its suffixes; false for any other name. */
 bool lp_metadata_stem(lp_view name, lp_view *stem);

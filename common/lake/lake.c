@@ -48,15 +48,10 @@ static void step_up(lp_lake *lake) {
     lake->store = parent;
 }
 
-static bool refuse_table_part(lp_lake *lake, lp_error *err) {
-    return lp_refuse_enclosing_table(
-        lake->store, false, "give the table itself, since its files hold rows that it has deleted", err);
-}
-
 static bool open_file(lp_lake *lake, lp_error *err) {
     lp_view stem;
     lake->kind = lp_metadata_stem(lp_view_of(lake->location), &stem) ? METADATA_FILE : PARQUET_FILE;
-    if (lake->kind == PARQUET_FILE && !refuse_table_part(lake, err))
+    if (lake->kind == PARQUET_FILE && !lp_refuse_enclosing_table(lake->store, err))
         return false;
     step_up(lake);
     if (lake->kind == METADATA_FILE && strcmp(lp_store_base_name(lake->store), "metadata") == 0)
@@ -83,7 +78,7 @@ static bool open_folder(lp_lake *lake, lp_error *err) {
             return true;
         }
     }
-    return refuse_table_part(lake, err);
+    return lp_refuse_enclosing_table(lake->store, err) && lp_refuse_enclosing_stream(lake->store, err);
 }
 
 static bool open_place(lp_lake *lake, const char *location, lp_error *err) {
@@ -95,12 +90,16 @@ static bool open_place(lp_lake *lake, const char *location, lp_error *err) {
     lp_object object;
     bool is_object = lp_store_stat(lake->store, "", &object, err);
     /* Some tools mark a folder with an empty object of its name. */
-    if (is_object && (object.size || !lp_has_entries(lake->store)))
+    if (is_object && (object.size || !lp_has_entries(lake->store, NULL)))
         return open_file(lake, err);
     /* S3 says "denied" rather than "not found" to those who may list only some of a bucket. */
     if (!is_object &&
-        (kind == LP_STORE_HTTP || (err->code != LP_E_NOT_FOUND && !lp_has_entries(lake->store))))
+        (kind == LP_STORE_HTTP || (err->code != LP_E_NOT_FOUND && !lp_has_entries(lake->store, NULL))))
         return false;
+    if (strchr(lake->location, '*') && !lp_has_entries(lake->store, NULL))
+        return lp_fail(err, LP_E_NOT_FOUND,
+                       "there is no %s; name the folder without a pattern, and choose files with --include",
+                       lake->location);
     if (kind == LP_STORE_LOCAL && access(lake->location, R_OK | X_OK) != 0)
         return lp_fail(err, errno == ENOENT ? LP_E_NOT_FOUND : LP_E_STORE, "cannot open the lake %s: %m",
                        lake->location);
@@ -178,11 +177,14 @@ static bool list_one_file(lp_lister *lister, const char *name, lp_error *err) {
     lp_object object;
     if (!lp_store_stat(lister->store, name, &object, err))
         return false;
+    if (!*object.etag)
+        return lp_fail(
+            err, LP_E_UNSUPPORTED,
+            "the server gives it neither an ETag nor a Last-Modified, so a change would go unseen; copy it to a disk or a bucket");
     lister->public.kind = LP_LAKE_FILE;
     LP_PUSH(&lister->files, (lp_lake_file){.name = name,
                                            .size = object.size,
                                            .etag = lp_arena_text(&lister->arena, lp_view_of(object.etag)),
-                                           .modified_ms = object.modified_ms,
                                            .constants = &lp_no_constants,
                                            .constant_values = lp_items(NULL, 0)});
     return true;

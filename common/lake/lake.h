@@ -52,12 +52,10 @@ typedef struct {
     const char *name; /* as lp_lake_store takes it: one outside the base starts with '/' */
     uint64_t size;
     const char *etag;         /* or NULL */
-    int64_t modified_ms;      /* 0 if unknown */
     uint64_t tag;             /* changes with its deletes and its constants; 0 in folders */
-    bool has_deletes;         /* false where lp_listing_deleted is sure to find none */
     const lp_type *constants; /* partition columns: a STRUCT, perhaps with no fields */
     lp_value constant_values;
-    const void *deletes; /* the format's own record of them */
+    const struct lp_file_deletes *deletes; /* NULL where lp_listing_deleted is sure to find none */
 } lp_lake_file;
 
 typedef enum {
@@ -100,6 +98,9 @@ lp_lake_listing *lp_lake_list(lp_lake *lake, lp_known_file *known, void *context
 /* A table as it was at an earlier listing, in any process, for as long as the table keeps that snapshot. */
 lp_lake_listing *lp_lake_list_at(lp_lake *lake, const char *pin, lp_error *err);
 void lp_listing_free(lp_lake_listing *listing);
+
+/* The file of that name, or NULL. */
+const lp_lake_file *lp_listing_find(const lp_lake_listing *listing, const char *name);
 
 /* A line for each reason, or nothing: "skipped 4 hidden files: _SUCCESS, ...". Safe for a terminal. */
 void lp_put_skipped(lp_buf *out, const lp_lake_listing *listing);

@@ -88,10 +88,16 @@ bool lp_lister_finish(lp_lister *lister, lp_error *err) {
     return true;
 }
 
+const lp_lake_file *lp_listing_find(const lp_lake_listing *listing, const char *name) {
+    lp_lake_file wanted = {.name = name};
+    return listing->file_count ? bsearch(&wanted, listing->files, listing->file_count, sizeof wanted, by_name)
+                               : NULL;
+}
+
 bool lp_listing_deleted(lp_lake_listing *listing, const lp_lake_file *file, uint64_t rows, lp_row_set *out,
                         lp_error *err) {
     *out = (lp_row_set){.rows = rows};
-    return !file->has_deletes ||
+    return !file->deletes ||
            lp_apply_deletes(LP_CONTAINER(listing, lp_lister, public)->store, file, out, err) ||
            lp_fail_in(err, "the deletes of %s", file->name);
 }

@@ -129,8 +129,7 @@ static bool read_slice(slice_reader *reader, const slice *part, lp_error *err) {
     const lp_pq_file *file = reader->file;
     lp_pq_selection selection;
     if (!select_columns(reader, &selection, err) ||
-        (listed->has_deletes &&
-         !lp_listing_deleted(source->listing, listed, file->rows, &reader->deleted, err)))
+        (listed->deletes && !lp_listing_deleted(source->listing, listed, file->rows, &reader->deleted, err)))
         return false;
     selection.first_group = (uint32_t)(file->group_count * part->number / part->count);
     selection.group_count =

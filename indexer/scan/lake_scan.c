@@ -67,30 +67,6 @@ bool lp_fail_in_file(lp_error *err, const lp_store *store, const char *name) {
     return false;
 }
 
-static int compare_with_name(const void *name, const void *file) {
-    return strcmp(name, ((const lp_lake_file *)file)->name);
-}
-
-const lp_lake_file *lp_listing_find(const lp_lake_listing *listing, const char *name) {
-    if (!listing->file_count)
-        return NULL;
-    return bsearch(name, listing->files, listing->file_count, sizeof *listing->files, compare_with_name);
-}
-
-static bool discard(void *context, lp_view stored, lp_error *err) {
-    (void)context, (void)stored, (void)err;
-    return true;
-}
-
-uint64_t lp_map_digest(lp_view directory, lp_view group_maps) {
-    lp_blob_writer writer;
-    lp_error never;
-    lp_blob_writer_start(&writer, (lp_blob_ref){.kind = LP_BLOB_MAPS}, discard, NULL);
-    uint64_t digest = lp_map_write(&writer, directory, group_maps).digest;
-    lp_blob_writer_end(&writer, &never);
-    return digest;
-}
-
 unsigned lp_lake_scan_workers(const lp_lake_scan *scan) {
     return lp_budget_threads(&scan->budget, scan->store, WORKER_MEMORY);
 }
@@ -131,8 +107,7 @@ static bool pass_entry(void *context, uint32_t path, lp_view key, const lp_entry
 
 static bool find_deleted(const lp_lake_scan *scan, const lp_file *record, lp_row_set *out, lp_error *err) {
     const lp_lake_file *listed = scan->listing ? lp_listing_find(scan->listing, record->name) : NULL;
-    return !listed || !listed->has_deletes ||
-           lp_listing_deleted(scan->listing, listed, record->rows, out, err);
+    return !listed || !listed->deletes || lp_listing_deleted(scan->listing, listed, record->rows, out, err);
 }
 
 static bool scan_open_file(scanning *all, worker *self, lp_slice *slice, lp_slice_result *out,

@@ -36,7 +36,3 @@ bool lp_scan_lake(const lp_lake_scan *scan, lp_scan_sinks sinks, lp_findings *to
 
 /* Puts the file's location before a message that is not the store's, which has it already. Returns false. */
 bool lp_fail_in_file(lp_error *err, const lp_store *store, const char *name);
-/* The listing's file of that name, or NULL. */
-const lp_lake_file *lp_listing_find(const lp_lake_listing *listing, const char *name);
-/* The digest that lp_map_write would give. */
-uint64_t lp_map_digest(lp_view directory, lp_view group_maps);

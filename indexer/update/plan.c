@@ -111,7 +111,7 @@ bool lp_same_table(const lp_table *a, const lp_table *b) {
 
 static const char *pin_of(const lp_lake_listing *listing) {
     for (size_t i = 0; i < listing->file_count; i++)
-        if (listing->files[i].has_deletes)
+        if (listing->files[i].deletes)
             return listing->pin;
     return "";
 }

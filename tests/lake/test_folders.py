@@ -1,6 +1,7 @@
 """Which files of a plain folder are the table, and what their names say."""
 
 import json
+import uuid
 
 import pytest
 from support.formats import Delta, Iceberg
@@ -100,6 +101,20 @@ def test_a_missing_lake_is_named(root, lake):
     assert str(root) in lake.refusal()
 
 
+def test_what_only_a_shell_understands_is_refused_with_the_cure(root, remote, tmp_path):
+    put(root / "day=1/a.parquet", k=[1])
+    for pattern in [root / "**/*.parquet", f"{remote.lake}/*/*.parquet"]:
+        assert "--include" in Indexed(pattern, remote.index, env=remote.env).refusal()
+    assert "write the path in full" in Indexed(root, "~/x.index").refusal()
+
+
+def test_job_markers_go_unmentioned(root, lake):
+    put(root / "a.parquet", k=[1])
+    for name in ["_SUCCESS", "._SUCCESS.crc", ".a.parquet.crc", "_started_7"]:
+        (root / name).write_text("x")
+    assert "skipped" not in lake.update()
+
+
 def test_include_and_exclude_are_kept_for_later_runs(root, lake):
     for name in ["y=1/a.parquet", "y=1/test/a.parquet", "y=2/a.parquet", "z/y=1/a.parquet"]:
         put(root / name, k=[1], name=[name])
@@ -129,6 +144,25 @@ def test_a_spark_streams_log_decides_its_files(root, lake):
         (root / "_spark_metadata" / batch).write_text("\n".join(["v1", *entries]))
     assert "1 uncommitted file: p=1/c.parquet" in lake.update()
     assert lake.column("name") == ["a", "b", "d"]
+
+
+def test_a_part_of_a_streams_output_is_refused(root, lake):
+    put(root / "p=1/failed.parquet", k=[1])
+    (root / "_spark_metadata").mkdir()
+    (root / "_spark_metadata/0").write_text("v1")
+    lake.lake = root / "p=1"
+    assert f"Spark stream's output, {root}" in lake.refusal()
+
+
+@pytest.mark.parametrize(
+    "name", ["deletion_vector_{}.bin", "00000-4-{}-00001-deletes.parquet", "00000-4-{}-00001-deletes.puffin"]
+)
+def test_a_file_of_deletes_gives_away_a_table_whose_metadata_is_out_of_sight(root, lake, name):
+    put(root / "user-deletes.parquet", k=[1])
+    lake.update()
+    deletes = root / name.format(uuid.uuid4())
+    deletes.write_text("x")
+    assert f"{deletes.name} deletes rows of a Delta or Iceberg table" in lake.refusal()
 
 
 def make_table(kind, root):

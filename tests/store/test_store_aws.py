@@ -279,3 +279,13 @@ def test_an_abort_frees_the_parts_and_markers_are_not_listed(minio):
     for marker in ("folder/", "hadoop_$folder$"):
         minio.client.put_object(Bucket=bucket, Key=marker, Body=b"")
     assert location.list() == {}
+
+
+def test_a_profiles_names_may_be_in_upper_case_and_a_missing_key_is_named(key_used, tmp_path):
+    path = tmp_path / "credentials"
+    env = {"AWS_SHARED_CREDENTIALS_FILE": str(path)}
+    path.write_text("[default]\nAWS_ACCESS_KEY_ID = LOUD\nAWS_SECRET_ACCESS_KEY = secret-of-LOUD\n")
+    assert key_used(env) == "LOUD"
+    path.write_text("[default]\naws_secret_access_key = secret-of-LOUD\n")
+    with pytest.raises(StoreError, match="profile 'default': it gave no access key id"):
+        key_used(env)

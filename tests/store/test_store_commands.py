@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import product
+from support.mock_service import ranged
 from support.store_tool import Location
 
 SLOW = pytest.mark.slow
@@ -64,3 +65,9 @@ def test_one_file_over_http(store, tmp_path):
     product.run("index", f"{store.url}/web/a%20b.parquet?sig=hush", tmp_path / "index", "--key", "k")
     assert values(tmp_path / "index", "a", env={}) == [1]
     assert not any(b"hush" in path.read_bytes() for path in (tmp_path / "index").rglob("*") if path.is_file())
+
+
+def test_a_file_whose_changes_cannot_be_seen_is_refused(mock, tmp_path):
+    service = mock(lambda request: ranged(request, parquet(["a"], 1)))
+    done = product.run("index", f"{service.url}/a.parquet", tmp_path / "index", "--key", "k", check=False)
+    assert "neither an ETag nor a Last-Modified" in done.stderr

@@ -9,8 +9,7 @@
 /* Of a file that has deletes; its set of them takes a bit a row. */
 #define LP_MAX_ROWS_WITH_DELETES (1ull << 33)
 
-/* What lp_lake_file.deletes points to. */
-typedef struct {
+typedef struct lp_file_deletes {
     const lp_deletion_vector *vector;
     lp_view path;     /* as position deletes spell it */
     int64_t sequence; /* of its data */

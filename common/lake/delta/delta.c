@@ -133,7 +133,6 @@ static bool attach_vector(lp_lister *lister, const json_t *descriptor, lp_lake_f
     if (!deletes->vector)
         return false;
     file->deletes = deletes;
-    file->has_deletes = true;
     file->tag += lp_deletion_vector_tag(deletes->vector);
     return true;
 }
@@ -142,7 +141,6 @@ static bool list_entry(snapshot *state, const entry *live, const lp_type *partit
     lp_lister *lister = state->lister;
     lp_lake_file file = {.name = lp_delta_resolve(lister, live->path, err),
                          .size = (uint64_t)live->size,
-                         .modified_ms = live->modified_ms,
                          .constants = partition_columns};
     if (!file.name)
         return false;

@@ -66,6 +66,20 @@ static lp_skip_reason reason_in_folders(const char *name) {
     return KEPT;
 }
 
+/* Every job leaves these, and nobody takes them for data. */
+static bool is_job_marker(const char *name) {
+    lp_view base = lp_base_name(name);
+    return lp_view_is(base, "_SUCCESS") || lp_take_prefix(&base, "_started_") ||
+           lp_take_prefix(&base, "_committed_") || (base.data[0] == '.' && has_suffix(name, ".crc"));
+}
+
+/* Delta's and Iceberg's files of deletes, which give a table away where its metadata cannot be seen. */
+static bool is_delete_file(const char *name) {
+    const char *base = (const char *)lp_base_name(name).data;
+    return fnmatch("deletion_vector_*-*-*-*-*.bin", base, 0) == 0 ||
+           fnmatch("[0-9]*-[0-9]*-*-*-*-*-*-[0-9]*-deletes.*", base, 0) == 0;
+}
+
 static lp_skip_reason reason_to_skip(const lp_listed *entry) {
     lp_skip_reason reason = reason_in_folders(entry->name);
     if (reason != KEPT)
@@ -158,17 +172,17 @@ static bool visit(void *context, const lp_listed *entry, lp_error *err) {
     lp_stream_logs_note(&folder->streams, entry->name);
     lp_job_markers_note(&folder->markers, entry);
     lp_skip_reason reason = reason_to_skip(entry);
-    if (reason != KEPT)
+    if (reason != KEPT && !is_job_marker(entry->name))
         lp_lister_skip(lister, reason, entry->name);
     if (reason != KEPT || !lp_lister_wants(lister, entry->name))
         return true;
     lp_lake_file file = {.name = lp_arena_text(&lister->arena, lp_view_of(entry->name)),
                          .size = entry->size,
-                         .etag = lp_arena_text(&lister->arena, lp_view_of(entry->etag)),
-                         .modified_ms = entry->modified_ms};
+                         .etag = lp_arena_text(&lister->arena, lp_view_of(entry->etag))};
     if (!read_partitions(folder, &file, err))
         return false;
-    if (has_suffix(file.name, ".parquet .parq .pqt") ||
+    /* A file of deletes is kept so as to be refused, along with the other signs of a table. */
+    if (has_suffix(file.name, ".parquet .parq .pqt") || is_delete_file(file.name) ||
         (folder->known && folder->known(folder->known_context, &file)))
         LP_PUSH(&lister->files, file);
     else
@@ -221,6 +235,11 @@ static bool refuse_table_file(const walk *folder, const char *name, lp_error *er
             "%.*s is %s, whose deleted rows would be served if it were read as plain files; index it by itself, or leave it out with --exclude",
             LP_SHOW(folder->tables.keys.items[number]),
             lp_table_format_name(folder->table_formats.items[number]));
+    if (is_delete_file(name))
+        return lp_fail(
+            err, LP_E_UNSUPPORTED,
+            "%s deletes rows of a Delta or Iceberg table, which would be served if it were read as plain files; give the table itself",
+            name);
     const char *format = lp_view_starts_with(lp_base_name(name), LP_LITERAL("ducklake-")) ? "DuckLake"
                          : is_in_hive_transaction(name) ? "transactional Hive"
                                                         : NULL;

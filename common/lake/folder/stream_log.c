@@ -1,12 +1,13 @@
 #include "common/lake/folder/stream_log.h"
 
 #include "common/base/text.h"
+#include "common/lake/detect.h"
 #include "common/lake/json.h"
 #include "common/lake/names.h"
 
 #include <inttypes.h>
 
-#define LOG_FOLDER "_spark_metadata/"
+#define LOG_FOLDER LP_STREAM_LOG "/"
 #define COMPACTED ".compact"
 
 typedef struct lp_stream_log {

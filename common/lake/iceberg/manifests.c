@@ -64,7 +64,6 @@ typedef struct {
 } snapshot_reader;
 
 typedef struct {
-    const snapshot_reader *snapshot;
     manifest *source;
     const lp_iceberg_spec *spec;
     bool may_delete;
@@ -169,7 +168,7 @@ static bool decode_manifest(snapshot_reader *snapshot, manifest *source, lp_view
                             lp_error *err) {
     if (source->spec_id < 0 && !lp_parse_int(lp_avro_property(bytes, "partition-spec-id"), &source->spec_id))
         source->spec_id = 0;
-    manifest_reader reader = {snapshot, source, lp_iceberg_spec_of(snapshot->schemas, source->spec_id),
+    manifest_reader reader = {source, lp_iceberg_spec_of(snapshot->schemas, source->spec_id),
                               !lp_view_is(lp_avro_property(bytes, "content"), "data"),
                               &snapshot->arenas[worker]};
     if (!reader.spec)

@@ -241,7 +241,6 @@ bool lp_delete_scopes_attach(lp_delete_scopes *scopes, const lp_iceberg_entry *d
     *deletes = found.deletes;
     deletes->path = lp_arena_copy(found.arena, deletes->path);
     file->deletes = deletes;
-    file->has_deletes = true;
     file->tag += found.tag;
     return true;
 }

@@ -29,7 +29,8 @@ static bool is_one_line(const lp_buf *text) {
 
 static bool check_complete(const char *source, const lp_cloud_keys *credentials, lp_error *err) {
     if (!credentials->id.len || !credentials->secret.len)
-        return lp_fail(err, LP_E_STORE, "%s gave no access key id, or no secret access key", source);
+        return lp_fail(err, LP_E_STORE, "%s gave no %s", source,
+                       credentials->id.len ? "secret access key" : "access key id");
     return (is_one_line(&credentials->id) && is_one_line(&credentials->token)) ||
            lp_fail(err, LP_E_STORE, "%s gave credentials with a line break in them", source);
 }
@@ -297,7 +298,8 @@ static bool from_profile(void *context, lp_cloud_keys *out, lp_error *err) {
 }
 
 static bool has_credentials(const lp_aws_profile *profile) {
-    return lp_aws_profile_get(profile, "aws_access_key_id") || lp_aws_profile_get(profile, "role_arn") ||
+    return lp_aws_profile_get(profile, "aws_access_key_id") ||
+           lp_aws_profile_get(profile, "aws_secret_access_key") || lp_aws_profile_get(profile, "role_arn") ||
            lp_aws_profile_get(profile, "credential_process") || lp_aws_profile_get(profile, "sso_account_id");
 }
 

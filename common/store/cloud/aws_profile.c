@@ -73,7 +73,7 @@ bool lp_aws_profile_load(lp_aws_profile *profile, const char *name, lp_error *er
 
 const char *lp_aws_profile_get(const lp_aws_profile *profile, const char *key) {
     for (size_t i = profile->settings.count; i-- > 0;)
-        if (strcmp(profile->settings.items[i].key, key) == 0)
+        if (strcasecmp(profile->settings.items[i].key, key) == 0)
             return profile->settings.items[i].value;
     return NULL;
 }
