@@ -114,19 +114,19 @@ static bool fill(const assembly *a, const lp_pq_node *node, places out) {
         fill_leaf(*first, out);
         return true;
     }
-    places inner;
     bool repeats = node->type->kind != LP_STRUCT;
+    uint8_t repetition = repeats ? node->repetition : out.scope.most_repetition;
+    for (uint32_t i = 1; i < node->type->field_count; i++) /* before a false count asks for memory */
+        if (!agree(*first, *leaf_of(a, &node->children[i]), repetition, node->definition + repeats))
+            return false;
+    places inner;
     if (!repeats)
         inner = fill_structs(a, node, out);
     else if (!fill_lists(a, node, out, &inner))
         return false;
-    for (uint32_t i = 0; i < node->type->field_count; i++, inner.values++) {
-        const lp_pq_node *child = &node->children[i];
-        if (i && !agree(*first, *leaf_of(a, child), inner.scope.most_repetition, node->definition + repeats))
+    for (uint32_t i = 0; i < node->type->field_count; i++, inner.values++)
+        if (!fill(a, &node->children[i], inner))
             return false;
-        if (!fill(a, child, inner))
-            return false;
-    }
     return true;
 }
 
