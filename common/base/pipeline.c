@@ -46,8 +46,10 @@ static bool deliver(pipeline *p, item done, lp_error *err) {
     while (p->turn != done.number)
         pthread_cond_wait(&p->turn_passed, &p->delivering);
     bool ok = p->failed || (done.ok && p->stages->deliver(p->context, done.slot, err));
-    if (!ok)
-        p->failed = p->is_drained = true;
+    if (!ok) {
+        p->failed = true;
+        p->is_drained = true;
+    }
     p->turn++;
     pthread_cond_broadcast(&p->turn_passed);
     pthread_mutex_unlock(&p->delivering);
