@@ -9,7 +9,8 @@ enum {
     TIER_RATIO = 4,
     LEAST_TIER_BYTES = 256 << 10, /* smaller ones count as this large: they cost next to nothing to merge */
 
-    TASK_MEMORY = 40 << 20,     /* its windows on the inputs, and an upload */
+    READ_AHEAD = 16 << 20,
+    TASK_MEMORY = 40 << 20,     /* that, and an upload */
     SEGMENT_MEMORY = 384 << 10, /* more for each input */
     MOST_LOST_RACES = 3,
 };
@@ -95,11 +96,16 @@ static bool choose_segments(lp_merge *merge, lp_compaction how, const lp_budget 
     return true;
 }
 
-static unsigned threads_for(const lp_merge *merge, const lp_budget *budget) {
+/* On a remote store each read is a round trip, so half of the memory to spare goes to longer ones. */
+static lp_merge_means means_for(const lp_merge *merge, const lp_budget *budget) {
+    const lp_store *store = lp_index_store(merge->target.index);
     uint64_t memory = TASK_MEMORY;
     for (uint32_t i = 0; i < merge->base->segment_count; i++)
         memory += merge->chosen[i] ? SEGMENT_MEMORY : 0;
-    return lp_budget_threads(budget, lp_index_store(merge->target.index), memory);
+    unsigned threads = lp_budget_threads(budget, store, memory);
+    uint64_t spare = budget->memory / threads - LP_MIN(memory, budget->memory / threads);
+    return (lp_merge_means){threads,
+                            READ_AHEAD + (lp_store_kind_of(store) == LP_STORE_LOCAL ? 0 : spare / 2)};
 }
 
 /* Starts a run on the newest version. `*any` says whether there is anything to merge. */
@@ -139,9 +145,10 @@ static bool publish(const lp_merge *merge, const lp_segment_ref *merged, lp_comp
 }
 
 static bool merge_here(lp_merge *merge, const lp_budget *budget, lp_compact_report *report, lp_error *err) {
-    unsigned threads = threads_for(merge, budget);
+    lp_merge_means means = means_for(merge, budget);
     lp_segment_ref merged = {0};
-    bool written = lp_merge_start(merge, threads, err) && lp_merge_run(merge, 0, 1, threads, &merged, err);
+    bool written =
+        lp_merge_start(merge, means.threads, err) && lp_merge_run(merge, 0, 1, means, &merged, err);
     if (written && publish(merge, &merged, report, err))
         return true;
     if (!written || err->code == LP_E_CONFLICT || err->code == LP_E_DEADLINE)
@@ -211,7 +218,7 @@ static bool do_part(const lp_split *split, uint32_t part, lp_view plan, const lp
     lp_segment_ref piece = {0};
     lp_buf receipt = {0};
     bool ok = resume_merge(split, plan, &merge, err) &&
-              lp_merge_run(&merge, part, split->part_count, threads_for(&merge, budget), &piece, err);
+              lp_merge_run(&merge, part, split->part_count, means_for(&merge, budget), &piece, err);
     lp_segment_ref_pack(&receipt, &piece);
     ok = ok && lp_split_put_receipt(split, part, lp_buf_view(&receipt), err);
     lp_buf_free(&receipt);

@@ -147,12 +147,14 @@ static bool write_files(const lp_merge *merge, lp_arena *arena, lp_segment_ref *
 typedef struct {
     const lp_merge *merge;
     uint32_t path;
+    uint64_t read_ahead;
     lp_progress_bar *bar;
 } feeding;
 
 static bool feed_part(void *context, lp_hash_range hashes, lp_part_writer *writer, lp_error *err) {
     const feeding *job = context;
-    lp_scan *scan = lp_scan_new(job->merge->base, &(lp_scan_options){job->path, hashes, job->merge->chosen});
+    lp_scan *scan = lp_scan_new(job->merge->base,
+                                &(lp_scan_options){job->path, hashes, job->merge->chosen, job->read_ahead});
     lp_buf packed = {0};
     lp_scanned next;
     bool ok = true;
@@ -172,6 +174,7 @@ static bool feed_part(void *context, lp_hash_range hashes, lp_part_writer *write
 typedef struct {
     lp_merge *merge;
     size_t first, step;
+    uint64_t read_ahead;
     lp_segment_ref *out;
     lp_part_ref *parts; /* for each task that is run */
     lp_progress_bar bar;
@@ -188,15 +191,17 @@ static bool run_task(void *context, size_t number, unsigned worker, lp_error *er
     lp_fragment_spec fragment = {&merge->base->table.paths[task->path], merge->buckets, merge->files.items,
                                  (uint32_t)merge->files.count, task->count};
     return lp_fragment_write_part(merge->target, &fragment, task->number, feed_part,
-                                  &(feeding){merge, task->path, &all->bar}, &all->parts[number], err);
+                                  &(feeding){merge, task->path, all->read_ahead, &all->bar},
+                                  &all->parts[number], err);
 }
 
-bool lp_merge_run(lp_merge *merge, size_t first, size_t step, unsigned threads, lp_segment_ref *out,
+bool lp_merge_run(lp_merge *merge, size_t first, size_t step, lp_merge_means means, lp_segment_ref *out,
                   lp_error *err) {
     size_t count = (merge->tasks.count - first + step - 1) / step;
-    running all = {merge, first, step, out, LP_ARENA_NEW(&merge->arena, lp_part_ref, count)};
+    running all = {
+        merge, first, step, means.read_ahead, out, LP_ARENA_NEW(&merge->arena, lp_part_ref, count)};
     lp_progress_start(&all.bar, "merging", merge->entries / step);
-    bool ok = lp_parallel(count, threads, run_task, &all, err);
+    bool ok = lp_parallel(count, means.threads, run_task, &all, err);
     lp_progress_end(&all.bar);
     for (size_t i = first == 0; ok && i < count; i++)
         LP_ARENA_PUSH(&merge->arena, &out->parts, all.parts[i]);
