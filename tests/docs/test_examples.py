@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import time
+from pathlib import Path
 
 import jwt
 import lakepoint
@@ -12,8 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import manual, serving
+from support.deployed import output
 from support.newcomer import Shell, ndjson, plays_of
-from support.product import ROOT
+from support.product import BINARY, ROOT
 from support.store import free_port
 
 # Examples that cannot run here: the page, a phrase of the example, why not, and the test that comes closest.
@@ -175,6 +177,11 @@ def test_grpcurl(shell, text):
     described, reply = shell.run(text)
     assert "message LookupRequest" in described
     assert re.findall(r'"(track:[^"]*)"', reply) == [play["track_uri"] for play in U42[:3]]
+
+
+def test_the_formats_own_benchmark(tmp_path):
+    assert "index_bench FOLDER FILES KEYS ENTRIES_A_KEY SEGMENTS`" in manual.text_of("index-format.md")
+    output(Path(BINARY).with_name("index_bench"), tmp_path, 4, 100, 2, 2)
 
 
 @example("indexing.md", "# first build")

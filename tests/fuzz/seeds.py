@@ -282,6 +282,7 @@ LOOKUPS = [
     "key=1&from=2024-03-31&to=2024-04-03T01:00:00%2B02:00&tz=Europe/Paris&order=desc&columns=owner,place.x,tags",
     "key=2&where=n>=9&where=word+in+('w5%E2%98%83',w2)&where=price<1e3&where=month!=0&where=day<2025-01-01&table=t",
     "by=word&start=w1&end=w5&where=flag=true",
+    "key=1&where=n+is+not+null&where=word+not+in+a,b&where=owner!='a+and+n>1'",
     "by=word&prefix=w&order=desc",
     "key=9&limit=all",
     "by=n&start=-5&limit=7",
