@@ -260,7 +260,7 @@ static void on_refusal(h2o_filter_t *filter, h2o_req_t *req, h2o_ostream_t **slo
 
 /* Setup */
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(LP_FUZZING)
 /* libh2o never frees a thread's spare buffers. */
 const char *__lsan_default_suppressions(void) {
     return "leak:h2o_mem_alloc_recycle";
