@@ -4,7 +4,6 @@
 #include "common/catalog/resident.h"
 #include "common/catalog/wait.h"
 
-#define REMOTE_BLOBS_AT_ONCE 4
 #define RETRY_MS 2000
 /* With nothing to fill, a pass only sweeps. */
 #define SWEEP_MS (60 * 60 * 1000)
@@ -74,7 +73,7 @@ static bool run_pass(lp_mirror *mirror, const lp_snapshot *snapshot, lp_error *d
     lp_error stopped;
     lp_mirror_folder_sweep(&mirror->residence.folder, snapshot);
     choose_blobs(&state, snapshot);
-    lp_parallel(state.blobs.count, lp_index_is_local(mirror->residence.index) ? 1 : REMOTE_BLOBS_AT_ONCE,
+    lp_parallel(state.blobs.count, lp_index_is_local(mirror->residence.index) ? 1 : LP_MIRROR_READS,
                 fill_blob, &state, &stopped);
     bool settled = true;
     LP_EACH (held, &state.blobs)
@@ -115,6 +114,7 @@ lp_mirror *lp_mirror_new(lp_index *index, const char *folder, uint64_t budget) {
     lp_mirror *mirror = LP_NEW(lp_mirror);
     mirror->residence.index = index;
     mirror->residence.budget = budget;
+    sem_init(&mirror->residence.reads, 0, LP_MIRROR_READS);
     lp_mirror_folder_open(&mirror->residence.folder, index, folder);
     mirror->monitor = LP_MONITOR_INIT;
     if (pthread_create(&mirror->thread, NULL, keep_filled, mirror) != 0)
@@ -132,6 +132,7 @@ void lp_mirror_free(lp_mirror *mirror) {
     pthread_join(mirror->thread, NULL);
     lp_snapshot_release(mirror->target);
     lp_mirror_folder_close(&mirror->residence.folder);
+    sem_destroy(&mirror->residence.reads);
     free(mirror);
 }
 

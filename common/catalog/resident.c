@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define CHUNK_PAGES 1024
-#define DOWNLOADERS 4
+#define LOCAL_READS 4
 /* What the default budget leaves free on the disk. */
 #define SPARE_DISK_BYTES ((uint64_t)1 << 30)
 
@@ -107,6 +107,8 @@ static bool download_chunk(void *context, size_t number, unsigned worker, lp_err
     lp_range range = {.name = blob->name.text,
                       .offset = pages.first * LP_PAGE_BYTES,
                       .length = lp_blob_stored_length(blob, pages)};
+    while (sem_wait(&own->residence->reads) != 0)
+        continue;
     range.into = lp_alloc(range.length);
     bool ok =
         keep_going(own, err) && lp_store_read(own->held->index->store, &range, NULL, err) &&
@@ -115,6 +117,7 @@ static bool download_chunk(void *context, size_t number, unsigned worker, lp_err
     if (!ok)
         lp_index_explain(blob, err);
     free(range.into);
+    sem_post(&own->residence->reads);
     return ok;
 }
 
@@ -129,8 +132,9 @@ static bool disk_has_room(const share *own, lp_error *err) {
 }
 
 static bool fill_and_map(share *own, const char *path, lp_error *err) {
+    unsigned reads = lp_index_is_local(own->held->index) ? LOCAL_READS : LP_MIRROR_READS;
     return (own->fd >= 0 || lp_disk_failed("create", path, err)) &&
-           lp_parallel(chunk_count(own), DOWNLOADERS, download_chunk, own, err) && map_share(own, path, err);
+           lp_parallel(chunk_count(own), reads, download_chunk, own, err) && map_share(own, path, err);
 }
 
 /* A NULL path leaves the copy without a name, so that it goes with its mapping. */

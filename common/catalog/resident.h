@@ -3,6 +3,11 @@
 
 #include "common/catalog/mirror_folder.h"
 
+#include <semaphore.h>
+
+/* At once, of 4 MiB each, whether for many small blobs or one large one. */
+#define LP_MIRROR_READS 16
+
 /* Of a local index, so much is copied into memory, and needs no disk that may be written. */
 #define LP_MAX_MIRROR_MEMORY ((uint64_t)256 << 20)
 
@@ -10,6 +15,7 @@ typedef struct {
     lp_index *index;
     lp_mirror_folder folder;
     uint64_t budget; /* 0 is the default */
+    sem_t reads;     /* that may yet start */
     atomic_bool stopping;
 } lp_residence;
 
