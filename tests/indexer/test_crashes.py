@@ -1,6 +1,7 @@
 """Each command is killed, or meets a full disk, at each of its writes."""
 
 import itertools
+import re
 import shutil
 import threading
 from types import SimpleNamespace
@@ -64,6 +65,8 @@ def test_on_local_disk(table, case, fault, tmp_path):
             if "INJECTED" not in trace.read_text() and process.returncode != -9:
                 assert process.returncode == 0, printed
                 break
+            if re.search(r'write\(\d+, "\*", 1\).*INJECTED', trace.read_text()):
+                continue  # libuv's lock, which is a byte in a pipe and which no full disk can fail.
             faults += 1
             assert process.returncode in (0, -9) or (process.returncode == 1 and "No space left" in printed), printed
             check_recovers(copy, case)
