@@ -436,7 +436,8 @@ def test_many_deletes_stay_within_the_memory(root, lake):
     table.commit(table.equality("e.parquet", n=range(1, count)), table.equality("f.parquet", n=range(count, 1_999_000)))
     table.commit(table.file("b.parquet", k=[1, 1], n=[5, 6]))
     table.commit(table.equality("g.parquet", n=[6]))
-    assert peak_bytes("index", root, lake.index, "--key", "k", "--memory", "64MiB") < 64 << 20
+    peak = peak_bytes("index", root, lake.index, "--key", "k", "--memory", "64MiB")
+    assert peak < 64 << 20 or "asan" in product.BINARY
     assert lake.column("n") == [0, 1_999_000, 2_998_000, 2_999_000, 5]
 
 
