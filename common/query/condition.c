@@ -3,9 +3,6 @@
 #include "common/base/buf.h"
 #include "common/value/names.h"
 
-/* A joined condition's column and operator lie within this many bytes. */
-enum { JOINED_BYTES = 256 };
-
 typedef enum { ONE_VALUE, LIST, NO_VALUE } operand_form;
 
 /* Longer ones first, where one starts another. */
@@ -107,15 +104,24 @@ bool lp_condition_parse(lp_view text, lp_arena *arena, lp_condition *out, lp_err
     return true;
 }
 
-lp_view lp_operand_joined_column(const lp_operand *operand) {
+/* Takes the text up to the first join, and the join. False if there is none. */
+static bool take_through_join(lp_view *cursor, lp_view *before) {
     static const char *const joins[] = {" and ", " or ", "&", "||"};
-    lp_view joined = {0}, column, ignored;
-    for (size_t at = 0; at < operand->text.len && !operand->was_quoted; at++) {
-        lp_view rest = lp_view_from(operand->text, at);
+    for (*before = (lp_view){cursor->data}; cursor->len; before->len++, *cursor = lp_view_from(*cursor, 1))
         for (size_t i = 0; i < LP_COUNT(joins); i++)
-            if (take_word(&rest, joins[i]))
-                joined = lp_view_trim((lp_view){rest.data, LP_MIN(rest.len, JOINED_BYTES)});
+            if (take_word(cursor, joins[i]))
+                return true;
+    return false;
+}
+
+lp_view lp_operand_joined_column(const lp_operand *operand) {
+    lp_view rest = operand->text, part, column, ignored, last = {0};
+    for (bool is_joined = !operand->was_quoted && take_through_join(&rest, &part); is_joined;) {
+        is_joined = take_through_join(&rest, &part);
+        part = lp_view_trim(part);
+        lp_take_prefix(&part, "(");
+        if (split(part, &column, &ignored))
+            last = column;
     }
-    lp_take_prefix(&joined, "(");
-    return joined.len && split(joined, &column, &ignored) ? column : (lp_view){0};
+    return last;
 }

@@ -25,6 +25,6 @@ typedef struct {
 /* The condition borrows from the text and the arena. */
 bool lp_condition_parse(lp_view text, lp_arena *arena, lp_condition *out, lp_error *err);
 
-/* Where an operand goes on as SQL would, as in `ios AND amount>10`, the next condition's column: `amount`.
+/* Where an operand goes on as SQL would, as in `ios AND amount>10`, the last condition's column: `amount`.
  * Whether that was meant depends on there being such a column. Empty if it does not go on so. */
 lp_view lp_operand_joined_column(const lp_operand *operand);

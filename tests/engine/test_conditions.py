@@ -1,6 +1,7 @@
 """Conditions as people type them, and what a rare one costs."""
 
 import json
+import subprocess
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +49,8 @@ def test_a_condition_selects(songs, condition, plays):
         "title=ios && plays > 10",
         "title in (a, b) and (plays is null)",
         "title=Rock and Roll and plays in 1,2",
+        "title=ios and title=Rock and Roll",
+        "title=ios or title='R&B'",
         "title is null and plays>10",
     ],
 )
@@ -80,6 +83,15 @@ def test_a_rare_condition_reads_the_other_columns_only_for_its_rows(wide, key):
     page = server.get("/lookup", key=key, where=f"tag={tag}", limit=100_000)
     assert page["rows"] == rows_where(columns, (columns["k"] == key) & (columns["tag"] == tag))
     assert page["stats"]["rounds"] == 2 and page["stats"]["bytes"] < ROWS // 2 * WIDTH * 8 // 4
+
+
+def test_a_lookup_that_sifts_is_canceled_at_each_step(wide, sanitized):
+    _, columns, index = wide
+    command = [sanitized / "job_cancel", index, "key=2", "where=tag<10", "limit=100000"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    turns, count = map(int, done.stdout.split())
+    assert turns > 4 and count == sum((columns["k"] == 2) & (columns["tag"] < 10))
 
 
 def test_a_small_page_with_a_condition_takes_one_round(wide):
