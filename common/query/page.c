@@ -87,9 +87,9 @@ static matches find_matches(const lp_query *query, lp_round *round, size_t room)
     return found;
 }
 
-static uint64_t size_of_row(const lp_value *row, size_t width) {
-    uint64_t size = width * sizeof *row;
-    for (size_t i = 0; i < width; i++)
+static uint64_t size_of_row(const lp_query *query, const lp_value *row) {
+    uint64_t size = lp_query_row_bytes(query);
+    for (size_t i = 0; i < query->outputs.count; i++)
         size += lp_value_borrows(row[i]) ? lp_value_extent(row[i]) : 0;
     return size;
 }
@@ -112,7 +112,7 @@ static void merge(lp_page *page, const lp_page *old, matches found, const lp_que
                 row[i] = lp_piece_value(next->piece, query->outputs.items[i], next->at);
             page->positions[page->count] = next++->position;
         }
-        bytes += size_of_row(row, width);
+        bytes += size_of_row(query, row);
     }
     if (bytes >= page->most_bytes)
         page->room = page->count;
@@ -155,8 +155,13 @@ static void copy_out_of_round(lp_page *page, const lp_query *query, const lp_rou
     lp_position *positions = lp_arena_alloc(&own, page->count * sizeof *positions);
     for (size_t i = 0; i < cell_count; i++)
         cells[i] = lp_value_copy(page->cells[i], &own);
-    for (size_t i = 0; i < page->count; i++)
-        positions[i] = lp_position_keep(&page->positions[i], lp_query_key(query), &own);
+    for (size_t i = 0; i < page->count; i++) {
+        positions[i] = page->positions[i];
+        if (i && page->positions[i].key == page->positions[i - 1].key)
+            positions[i].key = positions[i - 1].key;
+        else
+            positions[i] = lp_position_keep(&positions[i], lp_query_key(query), &own);
+    }
     page->horizon = lp_position_keep(&round->horizon, lp_query_key(query), &own);
     page->cells = cells;
     page->positions = positions;

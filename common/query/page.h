@@ -5,7 +5,7 @@
 
 /* A page ends early once it has looked at this many rows and index entries, though it may then be empty. */
 #define LP_MAX_PAGE_WORK 2000000
-/* It also ends once its values take this many bytes; a batch's pages share four times as many. */
+/* It also ends once its rows take this many bytes; a batch's pages share four times as many. */
 #define LP_MAX_ANSWER_BYTES (64 << 20)
 
 /* Start one with the first two set. */

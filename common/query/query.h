@@ -62,6 +62,11 @@ static inline const lp_view *lp_query_key(const lp_query *query) {
     return query->keys.is_range ? NULL : &query->keys.start;
 }
 
+/* What a row takes in a page, apart from what its values borrow. */
+static inline size_t lp_query_row_bytes(const lp_query *query) {
+    return query->outputs.count * sizeof(lp_value) + sizeof(lp_position);
+}
+
 /* Negative where `a` comes before `b` in the answer. */
 static inline int lp_query_order(const lp_query *query, const lp_position *a, const lp_position *b) {
     return query->direction > 0 ? lp_position_compare(a, b) : lp_position_compare(b, a);

@@ -73,23 +73,20 @@ static bool stops_at(chooser *c, const lp_position *next) {
     return !c->round->is_last;
 }
 
-/* What a row takes in the answer, apart from what its values borrow. */
-static uint64_t cell_bytes(const chooser *c) {
+static uint64_t page_row_bytes(const chooser *c) {
     const lp_query *query = c->maker.query;
-    return query->kind == LP_AGGREGATE || c->goal->stage == LP_SIFTING
-               ? 0
-               : query->outputs.count * sizeof(lp_value);
+    return query->kind == LP_AGGREGATE || c->goal->stage == LP_SIFTING ? 0 : lp_query_row_bytes(query);
 }
 
 static uint64_t weight_of(const chooser *c, const lp_piece *piece, uint64_t row_extent, size_t index_bytes) {
     const lp_file *file = piece->entry->file;
     uint64_t own_bytes = index_bytes + sizeof *piece;
     if (!piece->from_lake)
-        return piece->count * cell_bytes(c) + INDEX_WEIGHT * own_bytes;
+        return piece->count * page_row_bytes(c) + INDEX_WEIGHT * own_bytes;
     uint64_t columns = LP_MAX(c->maker.query->table->snapshot->table.schema.field_count, piece->from_lake);
     uint64_t stored = file->size / LP_MAX(file->rows, 1) * piece->from_lake / columns;
     uint64_t borrowed = LP_MAX(row_extent, INFLATION * stored);
-    return piece->count * (cell_bytes(c) + piece->from_lake * sizeof(lp_value) + borrowed) + own_bytes;
+    return piece->count * (page_row_bytes(c) + piece->from_lake * sizeof(lp_value) + borrowed) + own_bytes;
 }
 
 static void count_sure_rows(chooser *c, const lp_piece *piece, double rows, uint64_t row_extent) {
@@ -100,7 +97,7 @@ static void count_sure_rows(chooser *c, const lp_piece *piece, double rows, uint
     if (c->sure_rows == 0 || lp_query_order(query, &c->sure_end, &end) < 0)
         c->sure_end = end;
     c->sure_rows += rows;
-    c->sure_bytes += rows * (double)(cell_bytes(c) + row_extent);
+    c->sure_bytes += rows * (double)(page_row_bytes(c) + row_extent);
 }
 
 /* A piece that waits for the index counts in full, so that no more is fetched than the round can use. */
