@@ -63,6 +63,7 @@ void lp_job_run(lp_job *job);
 /* Valid from `done` until the next page or the release. */
 const lp_answer *lp_job_answer(const lp_job *job, size_t request);
 /* For a job of one lookup whose answer has a cursor: goes on from there, as lp_job_run does.
+ * Where rivals hold the memory that the page needs, it waits until its timeout.
  * May be called inside `done`; the stack does not grow. */
 void lp_job_next_page(lp_job *job);
 /* At any time, inside `done` too. Cancels what is under way; `done` is not called afterwards. */

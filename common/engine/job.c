@@ -5,7 +5,7 @@
  *                +-------------------- some ask needs another round ---------+          |
  *     ^------------------------ once, where a newer index may cure a failure -----------+
  *
- * It also starts again where it and all its rivals for memory have been refused.
+ * It may also start again where rivals have taken the memory that it needs.
  *
  * A step either names the next one, or starts something whose callback resumes the job. A job that is
  * released cancels what it can, and is freed when nothing that it started can still touch it. */
@@ -21,6 +21,9 @@ enum {
     UNCOUNTED_BYTES = 64 << 10,
     /* A job that starts again with the budget free can still meet rivals that arrive later. */
     MOST_RETRIES = 3,
+    /* A stream that waits for memory tries again after a pause that grows by this, up to the longest. */
+    PAUSE_MS = 10,
+    LONGEST_PAUSE_MS = 250,
     /* A stream's pages double this many times, since each waits for the store. */
     MOST_DOUBLINGS = 3,
 };
@@ -51,6 +54,7 @@ struct lp_job {
     lp_fetch *fetch;
     lp_wave *wave;
     lp_refresh *refresh;
+    uv_timer_t *pause;
     lp_chore chore;
 
     lp_ask asks[];
@@ -110,6 +114,29 @@ static void wait_for_chore(lp_job *job, void (*work)(lp_chore *chore)) {
     job->chore = (lp_chore){.work = work, .done = chore_done, .is_long = true};
     job->waiting = true;
     lp_chore_send(&job->lane->mailbox, &job->chore);
+}
+
+static void free_pause(uv_handle_t *pause) {
+    free(pause);
+}
+
+static void end_pause(uv_timer_t *pause) {
+    lp_job *job = pause->data;
+    job->pause = NULL;
+    uv_close((uv_handle_t *)pause, free_pause);
+    resume(job);
+}
+
+static void wait_for_ms(lp_job *job, uint64_t ms) {
+    job->pause = LP_NEW(uv_timer_t);
+    uv_timer_init(job->lane->loop, job->pause);
+    job->pause->data = job;
+    job->waiting = true;
+    uv_timer_start(job->pause, end_pause, ms, 0);
+}
+
+static bool is_late(const lp_job *job) {
+    return job->deadline_ns && lp_now_ns() > job->deadline_ns;
 }
 
 static bool is_answered(const lp_job *job) {
@@ -264,7 +291,7 @@ static void settle(lp_job *job) {
     bool fits = account(job, &err), goes_round = false;
     EACH_ASK (ask, job)
         goes_round |= ask->state == LP_ASK_CHOOSING;
-    if (goes_round && fits && job->deadline_ns && lp_now_ns() > job->deadline_ns)
+    if (goes_round && fits && is_late(job))
         fits = lp_fail(&err, LP_E_DEADLINE, "the deadline passed; narrow the window or the conditions");
     if (goes_round && !fits)
         fail_unanswered(job, &err);
@@ -282,12 +309,13 @@ static bool wants_newer_index(const lp_job *job, const lp_open_table *table) {
 
 /* What the first try read is still counted. */
 static void start_again(lp_job *job) {
-    lp_stats *spent = lp_arena_alloc(&job->arena, job->count * sizeof *spent);
+    lp_stats *spent = LP_NEW_ARRAY(lp_stats, job->count);
     for (size_t i = 0; i < job->count; i++)
         spent[i] = job->asks[i].answer.stats;
     clear_page(job);
     for (size_t i = 0; i < job->count; i++)
         job->asks[i].answer.stats = spent[i];
+    free(spent);
     job->next = begin;
 }
 
@@ -316,22 +344,31 @@ static void refresh_tables(lp_job *job) {
     job->refreshed = true;
 }
 
-/* Jobs take memory as they go, so rivals can all be refused halfway. The last to let go finds it all free. */
-static bool may_now_fit(lp_job *job) {
-    EACH_ASK (ask, job)
-        if (job->retries == MOST_RETRIES || !ask->failure || ask->failure->code != LP_E_OVERLOADED)
+static bool was_crowded_out(const lp_job *job) {
+    for (size_t i = 0; i < job->count; i++)
+        if (!job->asks[i].failure || job->asks[i].failure->code != LP_E_OVERLOADED)
             return false;
+    return job->count;
+}
+
+/* Jobs take memory as they go, so rivals can all be refused halfway. The last to let go finds it all free.
+ * A stream that has begun waits for its turn, since its client could only start again from the first row. */
+static bool tries_again(lp_job *job) {
     lp_quota *budget = &job->lane->engine->budget;
     lp_quota_settle(budget, &job->held, 0);
-    return job->count && !budget->used;
+    if (job->cursor ? is_late(job) : budget->used || job->retries == MOST_RETRIES)
+        return false;
+    job->retries++;
+    job->doublings = 0;
+    start_again(job);
+    if (job->cursor)
+        wait_for_ms(job, LP_MIN((uint64_t)job->retries * PAUSE_MS, LONGEST_PAUSE_MS));
+    return true;
 }
 
 static void conclude(lp_job *job) {
-    if (may_now_fit(job)) {
-        job->retries++;
-        start_again(job);
+    if (was_crowded_out(job) && tries_again(job))
         return;
-    }
     double ms = (double)(lp_now_ns() - job->began_ns) / 1e6;
     EACH_ASK (ask, job)
         lp_ask_conclude(ask, ms);
@@ -365,13 +402,18 @@ const lp_answer *lp_job_answer(const lp_job *job, size_t request) {
     return &job->asks[request].answer;
 }
 
+/* A slow client holds its page for long, so pages grow only within the first quarter of the budget. */
+static unsigned next_doublings(const lp_job *job) {
+    const lp_quota *budget = &job->lane->engine->budget;
+    uint64_t used = budget->used, plenty = budget->limit / 4;
+    return used >= plenty ? 0 : LP_MIN(job->doublings + (used + job->held < plenty), MOST_DOUBLINGS);
+}
+
 void lp_job_next_page(lp_job *job) {
     free(job->cursor);
     job->cursor = lp_strdup(job->asks->answer.next_cursor);
+    job->doublings = next_doublings(job);
     clear_page(job);
-    const lp_quota *budget = &job->lane->engine->budget;
-    bool has_room = budget->used < budget->limit / 4;
-    job->doublings = has_room ? LP_MIN(job->doublings + 1, MOST_DOUBLINGS) : 0;
     lp_job_run(job);
 }
 
@@ -381,6 +423,8 @@ void lp_job_release(lp_job *job) {
     lp_refresh_cancel(job->refresh);
     if (job->wave)
         lp_wave_abandon(job->wave);
+    else if (job->pause)
+        end_pause(job->pause);
     else if (job->fetch || job->refresh)
         resume(job);
     else

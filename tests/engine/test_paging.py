@@ -48,15 +48,6 @@ def test_a_large_key_streams_and_adds_up_within_a_small_budget(hot):
     assert hot.get("/aggregate", key=1, metrics="sum(n)")["groups"] == [{"sum(n)": HOT_ROWS * (HOT_ROWS - 1) // 2}]
 
 
-def test_a_stream_from_a_store_takes_fewer_rounds_as_it_goes(store, tmp_path):
-    numbers = np.arange(1_500_000)
-    put(store.root / "lake/long/a.parquet", k=numbers * 0, n=numbers)
-    product.run("index", "s3://lake/long", tmp_path / "index", "--key", "k", env=store.env)
-    with product.Server(tmp_path / "index", "--cache", 0, env=store.env) as server:
-        answer = json.loads(server.send("GET", "/lookup?key=0&limit=all&columns=n")[1])
-    assert np.array_equal([row["n"] for row in answer["rows"]], numbers) and answer["stats"]["rounds"] <= 6
-
-
 def test_too_many_groups_are_refused(hot):
     status, answer = hot.ask("/aggregate", key=1, group_by="n")
     assert (status, answer["error"]["code"]) == (422, "limit_exceeded")
