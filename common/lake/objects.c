@@ -4,11 +4,10 @@
 
 #include <pthread.h>
 
-#define HELD_BYTES (64u << 20)
 #define FEWEST_THREADS 4
 
 unsigned lp_threads_for(size_t count, uint64_t total_bytes) {
-    uint64_t fitting = HELD_BYTES / (total_bytes / LP_MAX(count, 1) + 1);
+    uint64_t fitting = LP_HELD_BYTES / (total_bytes / LP_MAX(count, 1) + 1);
     return (unsigned)LP_MIN(LP_MAX(fitting, FEWEST_THREADS), LP_LAKE_THREADS);
 }
 

@@ -6,8 +6,9 @@
 
 /* One file of a table's metadata, stored or uncompressed. */
 #define LP_MAX_METADATA_BYTES (1u << 30)
-/* Requests at once. */
+/* Requests at once, and the memory that their objects may take. */
 #define LP_LAKE_THREADS 64
+#define LP_HELD_BYTES (64u << 20)
 
 /* How many of these objects to hold at once: fewer than LP_LAKE_THREADS where they are large. */
 unsigned lp_threads_for(size_t count, uint64_t total_bytes);

@@ -28,10 +28,20 @@ enum {
 #define SCAN_MEMORY_SHARE 0.45
 #define FETCH_MEMORY_SHARE 0.15
 
+/* Finding them may take a pass over the whole file, so one slice does it for all. */
+typedef struct {
+    pthread_mutex_t lock;
+    bool found;
+    lp_row_set rows;
+} file_deletes;
+
 typedef struct {
     uint32_t ordinal, number, count;
-    uint32_t unfinished; /* of the file's slices, kept in its first */
     lp_slice_result *result;
+
+    /* The file's, kept in its first slice. */
+    uint32_t unfinished; /* slices */
+    file_deletes deleted;
 } slice_task;
 
 typedef struct {
@@ -105,9 +115,15 @@ static bool pass_entry(void *context, uint32_t path, lp_view key, const lp_entry
     return sinks->entry(sinks->context, self->number, path, self->ordinal, key, draft, err);
 }
 
-static bool find_deleted(const lp_lake_scan *scan, const lp_file *record, lp_row_set *out, lp_error *err) {
+static bool find_deleted(const lp_lake_scan *scan, const lp_file *record, file_deletes *out, lp_error *err) {
     const lp_lake_file *listed = scan->listing ? lp_listing_find(scan->listing, record->name) : NULL;
-    return !listed || !listed->deletes || lp_listing_deleted(scan->listing, listed, record->rows, out, err);
+    if (!listed || !listed->deletes)
+        return true;
+    pthread_mutex_lock(&out->lock);
+    bool ok = out->found =
+        out->found || lp_listing_deleted(scan->listing, listed, record->rows, &out->rows, err);
+    pthread_mutex_unlock(&out->lock);
+    return ok;
 }
 
 static bool scan_open_file(scanning *all, worker *self, lp_slice *slice, lp_slice_result *out,
@@ -142,26 +158,25 @@ static bool scan_in_turn(scanning *all, const slice_task *task, lp_slice *slice,
     return ok;
 }
 
-static bool scan_from(scanning *all, const slice_task *task, lp_scan_source *source, lp_error *err) {
+static bool scan_from(scanning *all, slice_task *task, lp_scan_source *source, lp_error *err) {
     bool is_small = task->count == 1 && source->size <= source->most_ahead;
     if (is_small && !lp_scan_source_expect(source, 0, source->size, err))
         return false;
     lp_pq_file *file = lp_scan_source_open(source, err);
     if (!file)
         return false;
-    lp_row_set deleted = {0};
-    lp_slice slice = {&all->inputs, record_of(all, task), file,      &deleted,
+    file_deletes *deleted = &(task - task->number)->deleted;
+    lp_slice slice = {&all->inputs, record_of(all, task), file,      &deleted->rows,
                       task->number, task->count,          pass_entry};
     uint64_t start, end;
     lp_slice_extent(&slice, &start, &end);
-    bool ok = find_deleted(all->scan, slice.record, &deleted, err) &&
+    bool ok = find_deleted(all->scan, slice.record, deleted, err) &&
               lp_scan_source_expect(source, start, end, err) && scan_in_turn(all, task, &slice, err);
-    free(deleted.words);
     lp_pq_close(file);
     return ok;
 }
 
-static bool scan_slice(scanning *all, const slice_task *task, lp_error *err) {
+static bool scan_slice(scanning *all, slice_task *task, lp_error *err) {
     const lp_file *record = record_of(all, task);
     lp_scan_source source = {all->scan->store,
                              {.name = record->name, .etag = record->etag, .version = record->version},
@@ -180,6 +195,7 @@ static void free_result(slice_task *task) {
     lp_buf_free(&task->result->directory);
     lp_buf_free(&task->result->group_maps);
     free(task->result);
+    free(task->deleted.rows.words);
     task->result = NULL;
 }
 
@@ -238,8 +254,11 @@ static void make_tasks(scanning *all, uint64_t bytes, unsigned workers) {
         uint32_t count =
             lp_segment_is_live(files, i) ? (uint32_t)(files->files[i].size / slice_bytes + 1) : 0;
         for (uint32_t number = 0; number < count; number++)
-            LP_PUSH(&all->tasks,
-                    (slice_task){.ordinal = i, .number = number, .count = count, .unfinished = count});
+            LP_PUSH(&all->tasks, (slice_task){.ordinal = i,
+                                              .number = number,
+                                              .count = count,
+                                              .unfinished = count,
+                                              .deleted.lock = PTHREAD_MUTEX_INITIALIZER});
     }
 }
 

@@ -10,6 +10,7 @@ import sys
 import uuid
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyiceberg.catalog.sql import SqlCatalog
@@ -199,6 +200,19 @@ def test_a_shared_delete_file_is_read_once(store, remote_root, remote):
     remote.update()
     assert store.counts()["requests"] - before < 2 * plain + 10
     assert sorted(remote.column("n")) == list(range(40))
+
+
+def test_a_file_in_many_slices_is_held_against_its_deletes_once(store, remote_root, remote, seed):
+    table, count = Iceberg(remote_root, LONGS), 2_000_000
+    values = np.random.default_rng(seed).integers(0, 1 << 62, count)
+    file = table.file("a.parquet", k=np.arange(count) // 4, n=values)
+    table.commit(file)
+    table.commit(table.equality("e.parquet", n=values[[1, -2]]))
+    before = store.counts()["bytes"]
+    remote.update()
+    assert store.counts()["bytes"] - before < 2.5 * file["file_size_in_bytes"]
+    assert remote.column("n", 0) == values[[0, 2, 3]].tolist()
+    assert remote.column("n", count // 4 - 1) == values[[-4, -3, -1]].tolist()
 
 
 @pytest.mark.parametrize("kind", ["positions", "equality"])
@@ -422,11 +436,25 @@ def test_an_append_to_ten_thousand_files_opens_only_the_new_one(root, lake):
     assert lake.column("n", 2) == [5]
 
 
-def peak_bytes(*args):
+def peak_bytes(*args, env=None):
     """A child's figure starts from its parent's size, so the parent is a small process."""
     measure = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:], stdout=2)"
     measure += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    return int(subprocess.check_output([sys.executable, "-c", measure, product.BINARY, *args])) << 10
+    return int(subprocess.check_output([sys.executable, "-c", measure, product.BINARY, *args], env=env)) << 10
+
+
+def test_files_that_share_many_delete_files_stay_within_the_memory(store, remote_root, remote):
+    table = Iceberg(remote_root, LONGS)
+    files = [table.file(f"{k}.parquet", k=[k] * 101, n=range(101)) for k in range(64)]
+    table.commit(*files)
+    table.commit(*(table.positions(f"d{n}.parquet", *((file, n) for file in files)) for n in range(100)))
+    store.behave(delay_ms=100)
+    try:
+        peak = peak_bytes("index", remote.lake, remote.index, "--key", "k", env=os.environ | store.env)
+    finally:
+        store.behave()
+    assert peak < 80 << 20 or "asan" in product.BINARY
+    assert remote.column("n", 63) == [100]
 
 
 def test_many_deletes_stay_within_the_memory(root, lake):

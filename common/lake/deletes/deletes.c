@@ -1,5 +1,7 @@
 #include "common/lake/deletes/deletes.h"
 
+#include "common/lake/objects.h"
+
 static lp_scratch *scratch_of(lp_shared_deletes *shared) {
     if (!shared->scratch)
         shared->scratch = lp_scratch_new();
@@ -8,8 +10,11 @@ static lp_scratch *scratch_of(lp_shared_deletes *shared) {
 
 lp_position_deletes *lp_position_deletes_new(lp_shared_deletes *shared, const char *name) {
     lp_position_deletes *file = LP_NEW(lp_position_deletes);
-    *file =
-        (lp_position_deletes){.name = name, .scratch = scratch_of(shared), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *file = (lp_position_deletes){.name = name,
+                                  .scratch = scratch_of(shared),
+                                  .loading = &shared->loading,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER};
+    shared->loading.limit = LP_HELD_BYTES;
     LP_PUSH(&shared->position_files, file);
     return file;
 }

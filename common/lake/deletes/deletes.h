@@ -24,6 +24,7 @@ typedef struct {
     LP_VEC(lp_position_deletes *) position_files;
     LP_VEC(lp_equality_deletes *) equality_sets;
     lp_scratch *scratch;
+    lp_quota loading;
 } lp_shared_deletes;
 
 lp_position_deletes *lp_position_deletes_new(lp_shared_deletes *shared, const char *name);

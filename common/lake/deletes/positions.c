@@ -86,6 +86,15 @@ static bool load_small_file(void *context, size_t number, unsigned worker, lp_er
     return ok;
 }
 
+/* The caller's own, and as many more as there is memory left for. */
+static unsigned take_threads(lp_quota *loading, uint64_t *held, size_t count, uint64_t bytes) {
+    uint64_t each = LP_MAX(bytes * DECODED_SIZE / LP_MAX(count, 1), LP_HELD_BYTES / LP_LAKE_THREADS);
+    unsigned threads = 1;
+    while (threads < count && lp_quota_take(loading, held, each, &(lp_error){0}))
+        threads++;
+    return threads;
+}
+
 /* Small files cost a round trip each and little memory, so they are read side by side. */
 static bool load_small_files(lp_store *store, lp_position_deletes *first, lp_view path, int64_t sequence,
                              lp_error *err) {
@@ -96,8 +105,10 @@ static bool load_small_files(lp_store *store, lp_position_deletes *first, lp_vie
             LP_PUSH(&small.files, file);
             bytes += file->size;
         }
-    bool ok = lp_parallel(small.files.count, lp_threads_for(small.files.count, bytes * DECODED_SIZE),
-                          load_small_file, &small, err);
+    uint64_t held = 0;
+    unsigned threads = take_threads(first->loading, &held, small.files.count, bytes);
+    bool ok = lp_parallel(small.files.count, threads, load_small_file, &small, err);
+    lp_quota_settle(first->loading, &held, 0);
     LP_VEC_FREE(&small.files);
     return ok;
 }
@@ -129,7 +140,7 @@ static bool apply_file(lp_store *store, lp_position_deletes *file, lp_view path,
 
 bool lp_apply_positions(lp_store *store, lp_position_deletes *first, lp_view path, int64_t sequence,
                         lp_row_set *set, lp_error *err) {
-    bool ok = load_small_files(store, first, path, sequence, err);
+    bool ok = !first || load_small_files(store, first, path, sequence, err);
     for (lp_position_deletes *file = first; ok && file; file = file->next)
         ok = !lp_positions_reach(file, path, sequence) || apply_file(store, file, path, set, err);
     return ok;

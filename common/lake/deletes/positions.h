@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/intern.h"
+#include "common/base/quota.h"
 #include "common/lake/deletes/scratch.h"
 #include "common/lake/lake.h"
 
@@ -18,6 +19,7 @@ typedef struct lp_position_deletes {
     size_t users; /* the data files that have yet to ask; its paths are dropped after the last */
 
     lp_scratch *scratch;
+    lp_quota *loading; /* the memory for files that are read side by side, by all of a listing's callers */
     pthread_mutex_t lock;
     atomic_bool loaded;
     lp_intern paths;
