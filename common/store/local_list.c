@@ -56,8 +56,8 @@ static bool take_vanished(folder_walk *walk, const struct dirent *entry, const c
 static bool take_entry(folder_walk *walk, int folder_fd, const struct dirent *entry, name_rank rank,
                        lp_error *err) {
     const char *name = lp_buf_text(&walk->name);
-    struct stat status;
-    if (fstatat(folder_fd, entry->d_name, &status, 0) != 0)
+    struct stat status = {.st_mode = S_IFDIR};
+    if (entry->d_type != DT_DIR && fstatat(folder_fd, entry->d_name, &status, 0) != 0)
         return errno == ENOENT ? take_vanished(walk, entry, name, err)
                                : errno == ELOOP || lp_fail_at(err, LP_E_STORE, walk->store, name,
                                                               "cannot look at it: %s", strerror(errno));

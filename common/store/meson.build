@@ -5,6 +5,7 @@ sources += files(
   'location.c',
   'path.c',
   'remote.c',
+  'remote_list.c',
   'store.c',
   'async/health.c',
   'async/io.c',

@@ -81,72 +81,10 @@ static bool check_full_store(const lp_store *store, const char *name, const char
                       doing);
 }
 
-typedef struct {
-    lp_list_page page;
-    lp_listing listing;
-    lp_list_visitor *visit;
-    void *context;
-    lp_buf name;
-} remote_listing;
-
-static bool take_key(lp_list_page *page, lp_view key, lp_listed *entry, lp_error *err) {
-    remote_listing *state = LP_CONTAINER(page, remote_listing, page);
-    if (!lp_view_starts_with(key, page->prefix) || (key.len && memchr(key.data, 0, key.len)))
-        return lp_fail_at(err, LP_E_STORE, page->store, page->folder,
-                          "the store listed a name that cannot be in it");
-    key.len -= entry->is_folder && lp_view_ends_with(key, LP_LITERAL("/"));
-    bool is_marker = key.len <= page->prefix.len || lp_view_ends_with(key, LP_LITERAL("/")) ||
-                     (!entry->size && lp_view_ends_with(key, LP_LITERAL("_$folder$")));
-    state->name.len = 0;
-    lp_put_name(&state->name, page->store, key);
-    entry->name = lp_buf_text(&state->name);
-    if (lp_store_is_foreign(entry->name))
-        return lp_fail_at(err, LP_E_STORE, page->store, page->folder,
-                          "the name of an object in it is a URL; rename that");
-    return is_marker || !lp_listing_wants(&state->listing, entry->name) ||
-           state->visit(state->context, entry, err);
-}
-
-static bool list_pages(lp_list_page *page, lp_error *err) {
-    lp_buf previous = {0};
-    bool ok;
-    do {
-        previous.len = 0;
-        lp_put_view(&previous, lp_buf_view(&page->token));
-        ok = page->store->bucket->cloud->list(page, err);
-        if (ok && previous.len && lp_view_equal(lp_buf_view(&previous), lp_buf_view(&page->token)))
-            ok =
-                lp_fail_at(err, LP_E_STORE, page->store, page->folder, "the store's listing goes in circles");
-    } while (ok && page->token.len);
-    lp_buf_free(&previous);
-    return ok;
-}
-
 static bool remote_list(lp_store *store, lp_listing listing, lp_list_visitor *visit, void *context,
                         lp_error *err) {
-    if (!check_full_store(store, listing.folder, "list a folder", err))
-        return false;
-    lp_buf prefix = {0}, after = {0};
-    lp_put_key(&prefix, store, listing.folder);
-    if (prefix.len && !lp_view_ends_with(lp_buf_view(&prefix), LP_LITERAL("/")))
-        lp_put_u8(&prefix, '/');
-    if (lp_is_set(listing.after))
-        lp_put_key(&after, store, listing.after);
-    remote_listing state = {.page = {.store = store,
-                                     .folder = listing.folder,
-                                     .prefix = lp_buf_view(&prefix),
-                                     .after = lp_buf_view(&after),
-                                     .shallow = listing.shallow,
-                                     .take = take_key},
-                            .listing = listing,
-                            .visit = visit,
-                            .context = context};
-    bool ok = list_pages(&state.page, err);
-    lp_buf_free(&state.page.token);
-    lp_buf_free(&state.name);
-    lp_buf_free(&prefix);
-    lp_buf_free(&after);
-    return ok;
+    return check_full_store(store, listing.folder, "list a folder", err) &&
+           lp_remote_list(store, listing, visit, context, err);
 }
 
 static bool remote_remove(lp_store *store, const char *name, lp_error *err) {

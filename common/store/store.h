@@ -112,7 +112,8 @@ typedef struct {
     bool shallow;       /* one level, with its folders, instead of every object below */
 } lp_listing;
 
-/* `entry` lasts for the call. Returning false stops the listing, which then fails with `err`. */
+/* One call at a time, though not on one thread. `entry` lasts for the call. Returning false stops the
+ * listing, which then fails with `err`. */
 typedef bool lp_list_visitor(void *context, const lp_listed *entry, lp_error *err);
 
 /* Visits each entry once, in no promised order. A missing folder, or an object, lists as empty. Objects that

@@ -94,6 +94,15 @@ def test_a_listing_goes_past_its_first_page(place):
     assert set(place.list()) == names
 
 
+@pytest.mark.slow
+def test_a_long_listing_goes_by_its_folders(place):
+    first = {f"a/y=1/d={day} +%/{n}" for day in range(4) for n in range(2600)}
+    names = first | {"a/top", "a/y=1/d=0 +%.x", "a/y=2/d=0/deep/er", "a/y=2/loose", "z", "z-z/1"}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda name: place.plant(name, b"x"), names))
+    assert set(place.list()) == names
+
+
 def test_what_is_not_an_object(place):
     place.plant("folder/file", b"x")
     for name in ["absent", "folder", "", "folder/file/below"]:

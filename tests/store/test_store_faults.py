@@ -189,6 +189,38 @@ def test_a_broken_listing_is_an_error_not_a_short_one(mock, page):
         s3_at(mock(lambda request: Reply(200, page))).list()
 
 
+def listing_backwards(keys, request):
+    prefix, start = request.query.get("prefix", ""), int(request.query.get("continuation-token", 0))
+    below = [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
+    if "delimiter" in request.query:
+        below = {"".join(rest.partition("/")[:2]) for rest in below}
+    page = "".join(
+        f"<CommonPrefixes><Prefix>{prefix}{rest}</Prefix></CommonPrefixes>"
+        if rest.endswith("/")
+        else f"<Contents><Key>{prefix}{rest}</Key><Size>1</Size></Contents>"
+        for rest in sorted(below, reverse=True)[start : start + 1000]
+    )
+    if start + 1000 < len(below):
+        page += f"<IsTruncated>true</IsTruncated><NextContinuationToken>{start + 1000}</NextContinuationToken>"
+    return Reply(200, f"<ListBucketResult>{page}</ListBucketResult>")
+
+
+@pytest.mark.parametrize(("folders", "files", "prefixes"), [(8, 1500, 13), (1200, 10, 3), (2, 3000, 1)])
+def test_a_long_listing_goes_by_folders_where_they_are_large(mock, folders, files, prefixes):
+    keys = {f"y=1/d={folder}/{file}" for folder in range(folders) for file in range(files)}
+    keys |= {"a", "y=1/d=0.x", "y=0/loose", "y=0//odd", "y=0/d=0/deep/er", "z"}
+    service = mock(lambda request: listing_backwards(keys, request))
+    assert set(s3_at(service).list()) == keys
+    assert len({request.query.get("prefix") for request in service.requests}) == prefixes
+
+
+def test_a_folder_that_cannot_be_listed_fails_the_whole_listing(mock):
+    keys = [f"{folder}/{file}" for folder in range(9) for file in range(1000)]
+    service = mock(lambda asked: Reply(403) if asked.query.get("prefix") == "0/" else listing_backwards(keys, asked))
+    with pytest.raises(StoreError, match=r"^store_failed: "):
+        s3_at(service).list()
+
+
 def test_an_upload_that_fails_after_its_200_is_aborted(mock):
     def answer(request):
         if "uploads" in request.query:
