@@ -84,6 +84,11 @@ typedef struct {
     const lp_part *const *parts;
 } lp_fragment;
 
+static inline bool lp_fragment_part_meets(const lp_fragment *fragment, size_t part, lp_hash_range hashes) {
+    return fragment->last_hashes[part] >= hashes.first &&
+           (part == 0 || fragment->last_hashes[part - 1] < hashes.last);
+}
+
 typedef struct {
     lp_snapshot snapshot;
     atomic_uint references;
@@ -109,5 +114,6 @@ lp_totals lp_snapshot_total(const lp_snapshot *snapshot);
 lp_walk *lp_walk_over(const lp_snapshot *snapshot, lp_reader *reader, const lp_walk_options *options,
                       uint64_t bound_hash, lp_hash_range hashes, const bool *segments);
 size_t lp_walk_part_count(const lp_walk *walk);
-/* As lp_walk_next, but it also stops at keys without live entries. `place` is NULL at the end. */
+/* As lp_walk_next, but it also stops at keys without live entries. `place` is NULL at the end. It reuses the
+ * room that `entries` has. */
 lp_readiness lp_walk_step(lp_walk *walk, const lp_key_place **place, lp_entries *entries, lp_error *err);

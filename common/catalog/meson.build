@@ -1,4 +1,5 @@
 sources += files(
+  'blocking.c',
   'catalog.c',
   'fetch.c',
   'held.c',
@@ -9,6 +10,7 @@ sources += files(
   'resident.c',
   'scan.c',
   'snapshot.c',
+  'sweep.c',
   'versions.c',
   'walk.c',
 )

@@ -3,11 +3,6 @@
 
 #include "common/catalog/snapshot.h"
 
-/* A reader that reads from the store whatever it lacks, with read-ahead, and so is never LP_PENDING. Its
- * results are copies in its arena. It keeps 4 MiB, and the snapshots that it has read must outlive it. */
-lp_reader *lp_blocking_reader_new(lp_arena *arena);
-void lp_blocking_reader_free(lp_reader *reader); /* accepts NULL */
-
 /* The entries of live files under one access path, in its order of keys. Forgotten primary keys are left out.
  */
 typedef struct lp_scan lp_scan;

@@ -81,8 +81,7 @@ lp_walk *lp_walk_over(const lp_snapshot *snapshot, lp_reader *reader, const lp_w
     for (uint32_t i = 0; i < snapshot->segment_count; i++) {
         const lp_fragment *fragment = &fragments[i];
         for (size_t j = 0; (!segments || segments[i]) && j < fragment->count; j++)
-            if (fragment->last_hashes[j] >= hashes.first &&
-                (j == 0 || fragment->last_hashes[j - 1] < hashes.last))
+            if (lp_fragment_part_meets(fragment, j, hashes))
                 add_source(walk, &all[walk->part_count++], fragment->parts[j], &snapshot->segments[i],
                            options);
     }
@@ -135,7 +134,7 @@ static lp_readiness read_entries(lp_walk *walk, lp_entries *entries, lp_error *e
 
 lp_readiness lp_walk_step(lp_walk *walk, const lp_key_place **place, lp_entries *entries, lp_error *err) {
     *place = NULL;
-    *entries = (lp_entries){0};
+    entries->count = 0;
     if (walk->present.count == 0) {
         lp_readiness got = move_on(walk, err);
         if (got != LP_READY || walk->heap.count == 0)
@@ -155,6 +154,7 @@ lp_readiness lp_walk_step(lp_walk *walk, const lp_key_place **place, lp_entries 
 lp_readiness lp_walk_next(lp_walk *walk, lp_view *key, lp_entries *entries, lp_error *err) {
     const lp_key_place *place;
     lp_readiness got;
+    *entries = (lp_entries){0};
     do
         got = lp_walk_step(walk, &place, entries, err);
     while (place && entries->count == 0);

@@ -18,8 +18,8 @@ typedef struct {
 
     /* The present key. */
     lp_buf key;
-    uint64_t rows;
-    lp_intern files; /* by address */
+    uint64_t rows, files;
+    uint32_t **last_keys; /* [segment][ordinal]: the last key, counted from 1, that has rows in a file */
 } counter;
 
 static lp_key_size copy_of(lp_key_size size, lp_arena *arena) {
@@ -47,19 +47,28 @@ static void offer_to_largest(lp_census *census, lp_key_size size, lp_arena *aren
 static void end_key(counter *count) {
     if (!count->rows)
         return;
-    lp_key_size size = {lp_buf_view(&count->key), .rows = count->rows, .files = count->files.keys.count};
+    lp_key_size size = {lp_buf_view(&count->key), .rows = count->rows, .files = count->files};
     count->found.keys++;
     count->found.rows += count->rows;
     offer_to_sample(&count->found, size, &count->arena);
     offer_to_largest(&count->found, size, &count->arena);
-    count->rows = count->key.len = 0;
-    lp_intern_clear(&count->files);
+    count->rows = count->files = count->key.len = 0;
+}
+
+static void note_file(counter *count, const lp_scanned *in) {
+    uint32_t **of_segment = &count->last_keys[in->segment], key = (uint32_t)count->found.keys + 1;
+    if (!*of_segment)
+        *of_segment =
+            LP_ARENA_NEW(&count->arena, uint32_t, count->snapshot->segments[in->segment].file_count);
+    count->files += (*of_segment)[in->ordinal] != key;
+    (*of_segment)[in->ordinal] = key;
 }
 
 static bool count_slice(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
     counter *count = (counter *)context + number;
     lp_scan *scan = lp_scan_new(count->snapshot, &(lp_scan_options){LP_PRIMARY_PATH, count->hashes});
+    count->last_keys = LP_ARENA_NEW(&count->arena, uint32_t *, count->snapshot->segment_count);
     lp_scanned next;
     bool ok;
     while ((ok = lp_scan_next(scan, &next, err)) && next.entry) {
@@ -68,14 +77,13 @@ static bool count_slice(void *context, size_t number, unsigned worker, lp_error 
             end_key(count);
             lp_put_view(&count->key, next.key);
         }
-        lp_intern_add(&count->files, (lp_view){(const uint8_t *)&entry->file, sizeof(const lp_file *)});
+        note_file(count, &next);
         count->rows += entry->count;
         count->found.scattered_rows += entry->last_row - entry->first_row >= entry->count ? entry->count : 0;
     }
     end_key(count);
     lp_scan_free(scan);
     lp_buf_free(&count->key);
-    lp_intern_free(&count->files);
     return ok;
 }
 

@@ -1,6 +1,7 @@
 #include "indexer/upkeep/merge.h"
 
 #include "common/base/system.h"
+#include "common/catalog/blocking.h"
 #include "indexer/progress.h"
 #include "indexer/run/settings.h"
 #include "indexer/upkeep/purge.h"
@@ -128,10 +129,24 @@ static bool write_maps(relisting *job, lp_error *err) {
     return false;
 }
 
-static bool write_files(const lp_merge *merge, lp_arena *arena, lp_segment_ref *out, lp_error *err) {
+/* Only a segment's first blob of maps can be small, and so worth fetching along with the others. */
+static lp_reader *open_maps(const lp_merge *merge, uint64_t read_ahead) {
+    LP_VEC(lp_read_start) starts = {0};
+    LP_EACH (file, &merge->files)
+        if (file->map.size && !file->map.blob &&
+            (!starts.count || starts.items[starts.count - 1].blob != file->map_blob))
+            LP_PUSH(&starts, (lp_read_start){file->map_blob, file->map.offset});
+    lp_reader *reader = lp_blocking_reader_new(starts.items, starts.count, read_ahead);
+    LP_VEC_FREE(&starts);
+    return reader;
+}
+
+static bool write_files(const lp_merge *merge, uint64_t read_ahead, lp_arena *arena, lp_segment_ref *out,
+                        lp_error *err) {
     lp_arena scratch = {0};
     relisting job = {merge, out, arena, LP_NEW_ARRAY(lp_file, merge->files.count + 1),
-                     .reader = lp_blocking_reader_new(&scratch)};
+                     .reader = open_maps(merge, read_ahead)};
+    job.reader->arena = &scratch;
     for (size_t i = 0; i < merge->files.count; i++)
         job.files[i] = merge->files.items[i];
     bool ok = write_maps(&job, err) &&
@@ -187,7 +202,7 @@ static bool run_task(void *context, size_t number, unsigned worker, lp_error *er
     lp_merge *merge = all->merge;
     const lp_merge_task *task = &merge->tasks.items[all->first + number * all->step];
     if (task == merge->tasks.items)
-        return write_files(merge, &merge->arena, all->out, err);
+        return write_files(merge, all->read_ahead, &merge->arena, all->out, err);
     lp_fragment_spec fragment = {&merge->base->table.paths[task->path], merge->buckets, merge->files.items,
                                  (uint32_t)merge->files.count, task->count};
     return lp_fragment_write_part(merge->target, &fragment, task->number, feed_part,

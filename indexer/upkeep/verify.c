@@ -5,7 +5,7 @@
 
 #include "common/base/system.h"
 #include "common/base/text.h"
-#include "common/catalog/scan.h"
+#include "common/catalog/sweep.h"
 #include "indexer/progress.h"
 #include "indexer/run/inventory.h"
 #include "indexer/run/settings.h"
@@ -21,7 +21,10 @@ typedef struct {
     const lp_budget *budget;
     unsigned threads;
     lp_inventory inventory;
+    bool *swept; /* for each object: it is a part of the newest version, which is checked as it is decoded */
     const lp_snapshot *snapshot;
+    lp_stretches stretches;
+    lp_sweeper *sweepers;      /* for each thread */
     _Atomic uint64_t **prints; /* prints[segment][ordinal]: the index's triples less the lake's */
     _Atomic uint64_t entries;
     lp_progress_bar bar;
@@ -42,46 +45,67 @@ static bool note_problem(verifier *check, const char *what, const char *more) {
     return true;
 }
 
+/* Opening a version and checking its objects can find the same fault. */
+static bool is_noted(verifier *check, const char *what) {
+    pthread_mutex_lock(&check->report_lock);
+    bool found = strstr(lp_buf_text(&check->report->problems), what);
+    pthread_mutex_unlock(&check->report_lock);
+    return found;
+}
+
 /* False for an error that is no finding about the index. */
 static bool note_damage(verifier *check, const lp_error *err) {
     bool is_damage =
         err->code == LP_E_CORRUPT_INDEX || err->code == LP_E_CORRUPT_DATA || err->code == LP_E_UNSUPPORTED;
-    return is_damage && note_problem(check, err->message, "");
+    return is_damage && (is_noted(check, err->message) || note_problem(check, err->message, ""));
 }
 
 /* Bytes */
 
+typedef struct {
+    verifier *check;
+    bool swept; /* which objects to check */
+} object_pass;
+
 /* An object that has gone since the listing was gc's to take, unless the newest version misses it later. */
 static bool check_object(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
-    verifier *check = context;
+    const object_pass *pass = context;
+    verifier *check = pass->check;
     const lp_stored_object *object = &check->inventory.objects.items[number];
-    bool ok = object->ref.kind == LP_BLOB_NONE ||
-              lp_index_check_blob(check->index, object->name, object->size, err);
+    if (object->ref.kind == LP_BLOB_NONE || check->swept[number] != pass->swept)
+        return true;
+    bool ok = lp_index_check_blob(check->index, object->name, object->size, err);
     lp_progress_add(&check->bar, object->size);
     return ok || note_damage(check, err) || err->code == LP_E_STALE_INDEX || err->code == LP_E_NOT_FOUND;
 }
 
-static bool check_objects(verifier *check, lp_error *err) {
-    lp_verify_report *report = check->report;
-    LP_EACH (object, &check->inventory.objects) {
-        report->objects += object->ref.kind != LP_BLOB_NONE;
-        report->bytes += object->ref.kind != LP_BLOB_NONE ? object->size : 0;
-    }
-    lp_progress_start(&check->bar, "checking", report->bytes);
+static bool check_objects(verifier *check, bool swept, lp_error *err) {
     unsigned threads = lp_budget_requests(check->budget, lp_index_store(check->index));
-    bool ok = lp_parallel(check->inventory.objects.count, threads, check_object, check, err);
-    lp_progress_end(&check->bar);
-    return ok;
+    return lp_parallel(check->inventory.objects.count, threads, check_object, &(object_pass){check, swept},
+                       err);
 }
 
-static void check_present(verifier *check, const lp_blob_ref *ref) {
+static const lp_stored_object *check_present(verifier *check, const lp_blob_ref *ref) {
     lp_blob_name name = lp_blob_name_of(ref);
     const lp_stored_object *object = lp_inventory_find(&check->inventory, name.text);
     if (!object)
         note_problem(check, name.text, " is missing");
     else if (ref->kind != LP_BLOB_MANIFEST && object->size != lp_stored_size(ref->size))
         note_problem(check, name.text, " has the wrong size");
+    return object;
+}
+
+/* Also flags its parts. */
+static void check_blobs_present(verifier *check, const lp_manifest *manifest) {
+    lp_blob_refs blobs = {0};
+    lp_manifest_blobs(manifest, &blobs);
+    LP_EACH (blob, &blobs) {
+        const lp_stored_object *object = check_present(check, blob);
+        if (object && blob->kind == LP_BLOB_KEYS)
+            check->swept[object - check->inventory.objects.items] = true;
+    }
+    free(blobs.items);
 }
 
 /* Leaves the snapshot NULL where there are problems. */
@@ -94,15 +118,9 @@ static bool open_newest(verifier *check, lp_error *err) {
          earlier++)
         check_present(check, &(lp_blob_ref){.kind = LP_BLOB_MANIFEST, .number = earlier});
     lp_manifest manifest;
-    if (check->report->problem_count)
-        return true;
     if (!lp_index_read_manifest(check->index, version, &check->arena, &manifest, err))
         return note_damage(check, err);
-    lp_blob_refs blobs = {0};
-    lp_manifest_blobs(&manifest, &blobs);
-    LP_EACH (blob, &blobs)
-        check_present(check, blob);
-    free(blobs.items);
+    check_blobs_present(check, &manifest);
     return check->report->problem_count ||
            (check->snapshot = lp_index_load(check->index, &manifest, NULL, err)) || note_damage(check, err);
 }
@@ -129,7 +147,15 @@ static bool decode_extras(const lp_table *table, const lp_scanned *scanned, lp_e
     return true;
 }
 
-static bool check_entry(verifier *check, uint32_t path, const lp_scanned *scanned, lp_error *err) {
+typedef struct {
+    verifier *check;
+    uint64_t entries;
+} tally;
+
+static bool check_entry(void *context, uint32_t path, const lp_scanned *scanned, lp_error *err) {
+    tally *seen = context;
+    verifier *check = seen->check;
+    seen->entries++;
     const lp_entry *entry = scanned->entry;
     uint64_t rows[LP_MAX_ENTRY_ROWS];
     if (lp_entry_rows(scanned->reader, entry, rows, err) != LP_READY ||
@@ -144,23 +170,13 @@ static bool check_entry(verifier *check, uint32_t path, const lp_scanned *scanne
     return true;
 }
 
-/* Each access path is `threads` tasks; a sorted one, which hashes do not divide, is done by its first. */
-static bool check_entries(void *context, size_t number, unsigned worker, lp_error *err) {
-    (void)worker;
+static bool check_stretch(void *context, size_t number, unsigned worker, lp_error *err) {
     verifier *check = context;
-    uint32_t path = (uint32_t)(number / check->threads), slice = number % check->threads;
-    bool sorted = check->snapshot->table.paths[path].sorted;
-    if (sorted && slice)
-        return true;
-    lp_scan *scan = lp_scan_new(check->snapshot,
-                                &(lp_scan_options){path, lp_hash_slice(slice, sorted ? 1 : check->threads)});
-    lp_scanned next;
-    uint64_t entries = 0;
-    bool ok;
-    while ((ok = lp_scan_next(scan, &next, err)) && next.entry && (ok = check_entry(check, path, &next, err)))
-        entries++;
-    lp_scan_free(scan);
-    check->entries += entries;
+    const lp_stretch *stretch = &check->stretches.items[number];
+    tally seen = {check};
+    bool ok = lp_sweep(&check->sweepers[worker], check->snapshot, stretch, check_entry, &seen, err);
+    check->entries += seen.entries;
+    lp_progress_add(&check->bar, stretch->bytes);
     return ok || note_damage(check, err);
 }
 
@@ -170,9 +186,27 @@ static bool check_structure(verifier *check, bool deep, lp_error *err) {
         check->prints = LP_ARENA_NEW(&check->arena, _Atomic uint64_t *, snapshot->segment_count);
     for (uint32_t i = 0; deep && i < snapshot->segment_count; i++)
         check->prints[i] = LP_ARENA_NEW(&check->arena, _Atomic uint64_t, snapshot->segments[i].file_count);
-    bool ok = lp_parallel((size_t)snapshot->table.path_count * check->threads, check->threads, check_entries,
-                          check, err);
+    check->stretches = lp_stretches_of(snapshot);
+    check->sweepers = LP_ARENA_NEW(&check->arena, lp_sweeper, check->threads);
+    bool ok = lp_parallel(check->stretches.count, check->threads, check_stretch, check, err);
+    for (unsigned i = 0; i < check->threads; i++)
+        lp_sweeper_free(&check->sweepers[i]);
+    LP_VEC_FREE(&check->stretches);
     check->report->entries = check->entries;
+    return ok;
+}
+
+static bool check_index(verifier *check, bool deep, lp_error *err) {
+    lp_verify_report *report = check->report;
+    LP_EACH (object, &check->inventory.objects) {
+        report->objects += object->ref.kind != LP_BLOB_NONE;
+        report->bytes += object->ref.kind != LP_BLOB_NONE ? object->size : 0;
+    }
+    check->swept = LP_ARENA_NEW(&check->arena, bool, check->inventory.objects.count);
+    lp_progress_start(&check->bar, "checking", report->bytes);
+    bool ok = open_newest(check, err) && check_objects(check, false, err) &&
+              (check->snapshot ? check_structure(check, deep, err) : check_objects(check, true, err));
+    lp_progress_end(&check->bar);
     return ok;
 }
 
@@ -258,8 +292,7 @@ static bool check_lake(verifier *check, lp_error *err) {
 bool lp_verify(lp_index *index, bool deep, const lp_budget *budget, lp_verify_report *report, lp_error *err) {
     verifier check = {index, budget, lp_budget_threads(budget, lp_index_store(index), THREAD_MEMORY),
                       .report_lock = PTHREAD_MUTEX_INITIALIZER, .report = report};
-    bool ok = lp_inventory_take(index, &check.inventory, err) && check_objects(&check, err) &&
-              open_newest(&check, err) && (report->problem_count || check_structure(&check, deep, err)) &&
+    bool ok = lp_inventory_take(index, &check.inventory, err) && check_index(&check, deep, err) &&
               (report->problem_count || !deep || check_lake(&check, err));
     lp_snapshot_release(check.snapshot);
     lp_inventory_free(&check.inventory);

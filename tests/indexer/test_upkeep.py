@@ -1,7 +1,9 @@
 """verify, gc and inspect."""
 
+import contextlib
 import os
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -103,3 +105,53 @@ def test_inspect_keeps_keys_from_driving_the_terminal(table):
     table.put("a", k=["\x1b[2J"])
     table.run("index", "--key", "k")
     assert "\x1b" not in table.run("inspect") and table.inspect()["largest_keys"][0]["key"] == ["\x1b[2J"]
+
+
+def test_verify_finds_a_changed_bit_in_any_page_of_a_large_part(table, seed):
+    """Also in the values of a retired file and of a forgotten key, and in a bucket that is longer than a read."""
+    rng = np.random.default_rng(seed)
+    for name, keys in [("kept", rng.integers(0, 50, 6000)), ("retired", np.full(5000, 7))]:
+        table.put(name, k=keys, v=[rng.bytes(1000) for _ in keys])
+    table.put("large", k=range(100, 20_100), v=[b""] * 20_000)
+    table.run("index", "--key", "k", "--cover", "v", "--threads", 1)
+    table.remove("retired")
+    table.run("index")
+    table.run("forget", 3)
+    (part,) = table.index.rglob("*.keys")
+    pages = part.stat().st_size // 4096
+    with part.open("r+b", buffering=0) as file:
+        for page in [0, pages - 1, *range(rng.integers(40), pages, 40)]:
+            at = int(page * 4096 + rng.integers(4096))
+            (byte,) = os.pread(file.fileno(), 1, at)
+            os.pwrite(file.fileno(), bytes([byte ^ 1]), at)
+            assert f"{part.name} fails its checksum at byte {page * 4096}" in table.fails("verify")
+            os.pwrite(file.fileno(), bytes([byte]), at)
+    assert "intact" in table.run("verify", "--deep")
+
+
+def test_verify_fetches_an_index_once(store, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    local = Table(tmp_path / "lake", store.root / "lakes" / tmp_path.name)
+    local.put("a", k=range(10_000), v=[rng.bytes(1000) for _ in range(10_000)])
+    local.run("index", "--key", "k", "--cover", "v", "--sorted", "k")
+    before = store.counts()["bytes"]
+    assert Table(local.lake, f"s3://lakes/{tmp_path.name}", store.env).run("verify") == local.run("verify")
+    assert store.counts()["bytes"] - before < 1.1 * sum(map(len, local.objects().values()))
+
+
+def test_compact_opens_remote_segments_side_by_side(remote, proxied, proxy):
+    for number in range(8):
+        remote.put(f"f{number}", k=[1], t=[number])
+        remote.run("index", "--key", "k", "--time", "t", "--no-compact")
+    maps = threading.Barrier(8, timeout=10)
+
+    def handle(request):
+        if request.method == "GET" and request.path.endswith(".maps") and not maps.broken:
+            with contextlib.suppress(threading.BrokenBarrierError):
+                maps.wait()
+        return request.forward()
+
+    proxy.handle = handle
+    proxied.run("compact")
+    assert not maps.broken
+    assert remote.column("t", 1) == list(range(8))
