@@ -14,6 +14,7 @@ struct lp_upload {
     /* Local */
     char *temporary;
     int fd;
+    size_t unflushed; /* bytes that the disk was not yet asked to write */
     /* Remote */
     lp_buf part;     /* not sent yet */
     uint32_t parts;  /* sent */

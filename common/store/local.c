@@ -18,6 +18,7 @@
 #define READ_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
 /* A delete elsewhere may take an empty folder away again between its making and its use. */
 #define FOLDER_ROUNDS 8
+#define FLUSH_BYTES (4 << 20)
 
 static bool fail_errno(lp_error *err, const lp_store *store, const char *name, const char *doing) {
     return lp_fail_at(err, LP_E_STORE, store, name, "cannot %s: %s", doing, strerror(errno));
@@ -203,7 +204,13 @@ static bool local_begin(lp_upload *upload, lp_error *err) {
     return fail_errno(err, upload->store, upload->name, "create it");
 }
 
+/* The disk starts on a long file while it grows, which leaves little for the sync at its end. */
 static bool local_write(lp_upload *upload, lp_view bytes, lp_error *err) {
+    if (upload->unflushed >= FLUSH_BYTES) {
+        sync_file_range(upload->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+        upload->unflushed = 0;
+    }
+    upload->unflushed += bytes.len;
     while (bytes.len) {
         ssize_t wrote = write(upload->fd, bytes.data, bytes.len);
         if (wrote < 0 && errno != EINTR)

@@ -12,19 +12,23 @@
 /* All zeros is empty. */
 typedef struct {
     LP_VEC(lp_ranked) slots; /* a key's prefix, and its record */
-    LP_VEC(lp_buf) chunks;   /* those past `chunks_used` are left from before a reset */
+    LP_VEC(lp_buf) chunks;   /* those past `chunks_used` are spare */
     size_t chunks_used, chunk_bytes;
+    size_t most_slots; /* that it ever had; capacity past them is untouched */
 } lp_pile;
 
 void lp_pile_add(lp_pile *pile, lp_record record);
 void lp_pile_sort(lp_pile *pile);
 /* The bytes that it takes while it is sorted. */
 static inline size_t lp_pile_size(const lp_pile *pile) {
-    return pile->chunk_bytes + (pile->slots.capacity + pile->slots.count) * sizeof(lp_ranked);
+    return pile->chunk_bytes + (pile->most_slots + pile->slots.count) * sizeof(lp_ranked);
 }
+/* Removes at least so many bytes of records, or all, from a pile that is not sorted yet, and keeps their
+ * memory. The result can only be sorted and read, and only until this pile changes. */
+lp_pile lp_pile_take_newest(lp_pile *pile, size_t bytes);
 /* Empties it, and keeps its memory. */
 void lp_pile_reset(lp_pile *pile);
-/* Frees a chunk that a reset has left unused; false if there is none. */
+/* Frees a chunk that is left unused; false if there is none. */
 bool lp_pile_shrink(lp_pile *pile);
 /* Leaves it empty. */
 void lp_pile_free(lp_pile *pile);

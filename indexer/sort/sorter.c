@@ -1,16 +1,16 @@
-/* Each producer piles up records until its share of the memory is full, then sorts and spills them as a run.
- * Readers merge the runs, or the producers' sorted piles where nothing was spilled. */
+/* Each producer piles up records until its share of the memory is full, then sorts and spills the newest as a
+ * run. Readers merge the runs and what is left of the piles. */
 #include "indexer/sort/sorter.h"
 
 #include "common/base/system.h"
 #include "indexer/sort/merge.h"
 
-enum { BLOCK_BYTES = 64 << 10, LEAST_FAN_IN = 4 };
+enum { BLOCK_BYTES = 64 << 10, LEAST_FAN_IN = 4, SPILLS_A_SHARE = 8 };
 
 typedef struct {
     lp_pile pile;
     LP_VEC(lp_sorted_run) runs;
-    uint64_t records, bytes;
+    uint64_t records, bytes, next_spill_bytes;
     char apart[64]; /* keeps producers off each other's cache lines */
 } producer;
 
@@ -57,16 +57,22 @@ static bool write_run(lp_sorter *sorter, lp_sorter_reader *reader, producer *own
     return ok;
 }
 
-static bool spill_producer(lp_sorter *sorter, producer *from, lp_error *err) {
-    bool ok = true;
-    if (from->pile.slots.count) {
-        lp_pile_sort(&from->pile);
-        lp_sorter_reader *reader = lp_sorter_reader_new(&sorter->spill, 0, UINT64_MAX);
-        lp_sorter_reader_add_pile(reader, &from->pile);
-        ok = write_run(sorter, reader, from, err);
-    }
-    lp_pile_free(&from->pile);
-    return ok;
+static bool spill_newest(lp_sorter *sorter, producer *from, uint64_t bytes, lp_error *err) {
+    if (!from->pile.slots.count)
+        return true;
+    lp_pile newest = lp_pile_take_newest(&from->pile, bytes);
+    lp_pile_sort(&newest);
+    lp_sorter_reader *reader = lp_sorter_reader_new(&sorter->spill, 0, UINT64_MAX);
+    lp_sorter_reader_add_pile(reader, &newest);
+    return write_run(sorter, reader, from, err);
+}
+
+/* Spills start small and double, so input that is a little too large costs little, and more makes few runs.
+ */
+static bool make_room(lp_sorter *sorter, producer *full, lp_error *err) {
+    uint64_t bytes = LP_MAX(full->next_spill_bytes, sorter->share / SPILLS_A_SHARE);
+    full->next_spill_bytes = LP_MIN(2 * bytes, sorter->share);
+    return spill_newest(sorter, full, bytes, err);
 }
 
 lp_sorter *lp_sorter_new(uint64_t memory, unsigned threads) {
@@ -83,8 +89,12 @@ bool lp_sorter_add(lp_sorter *sorter, unsigned producer_number, lp_record record
     lp_pile_add(&to->pile, record);
     to->records++;
     to->bytes += record.key.len + record.payload.len;
-    return lp_pile_size(&to->pile) < sorter->share || lp_pile_shrink(&to->pile) ||
-           spill_producer(sorter, to, err);
+    return lp_pile_size(&to->pile) < sorter->share || lp_pile_shrink(&to->pile) || make_room(sorter, to, err);
+}
+
+/* How many runs one reader has the memory for. */
+static size_t fan_in(const lp_sorter *sorter) {
+    return LP_MAX(sorter->share / (2 * (uint64_t)BLOCK_BYTES), LEAST_FAN_IN);
 }
 
 static bool sort_task(void *context, size_t number, unsigned worker, lp_error *err) {
@@ -96,12 +106,18 @@ static bool sort_task(void *context, size_t number, unsigned worker, lp_error *e
 static bool spill_task(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
     lp_sorter *sorter = context;
-    return spill_producer(sorter, &sorter->producers[number], err);
+    producer *own = &sorter->producers[number];
+    bool ok = spill_newest(sorter, own, UINT64_MAX, err);
+    lp_pile_free(&own->pile);
+    return ok;
 }
 
-/* How many runs one reader has the memory for. */
-static size_t fan_in(const lp_sorter *sorter) {
-    return LP_MAX(sorter->share / (2 * (uint64_t)BLOCK_BYTES), LEAST_FAN_IN);
+/* Whether readers would need the memory of the piles. They may go a sixteenth over instead. */
+static bool has_many_runs(const lp_sorter *sorter) {
+    size_t runs = 0;
+    for (unsigned i = 0; i < sorter->threads; i++)
+        runs += sorter->producers[i].runs.count;
+    return runs > fan_in(sorter) / 16;
 }
 
 static bool merge_task(void *context, size_t number, unsigned worker, lp_error *err) {
@@ -126,7 +142,7 @@ static void collect_runs(lp_sorter *sorter) {
 }
 
 bool lp_sorter_finish(lp_sorter *sorter, lp_error *err) {
-    lp_task *last_records = sorter->spill.size ? spill_task : sort_task;
+    lp_task *last_records = has_many_runs(sorter) ? spill_task : sort_task;
     bool ok = lp_parallel(sorter->threads, sorter->threads, last_records, sorter, err);
     for (collect_runs(sorter); ok && sorter->runs.count > fan_in(sorter); collect_runs(sorter)) {
         size_t merges = (sorter->runs.count + fan_in(sorter) - 1) / fan_in(sorter);
@@ -151,7 +167,7 @@ void lp_sorter_reset(lp_sorter *sorter) {
     LP_VEC_FREE(&sorter->runs);
     for (producer *each = sorter->producers; each < sorter->producers + sorter->threads; each++) {
         lp_pile_reset(&each->pile);
-        each->records = each->bytes = 0;
+        each->records = each->bytes = each->next_spill_bytes = 0;
     }
     lp_spill_close(&sorter->spill);
     lp_spill_init(&sorter->spill);

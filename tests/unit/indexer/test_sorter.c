@@ -86,6 +86,13 @@ static void merges_in_several_passes(void **state) {
     check_sort(0, 3, true);
 }
 
+static void merges_runs_with_what_stayed_in_memory(void **state) {
+    (void)state;
+    lp_sorter *sorter = lp_sorter_new(40 << 20, THREADS);
+    check_sorter(sorter, 700, true);
+    lp_sorter_free(sorter);
+}
+
 static void names_a_temporary_folder_that_is_missing(void **state) {
     (void)state;
     setenv("TMPDIR", "/no/such/folder", 1);
@@ -103,6 +110,7 @@ int main(void) {
         cmocka_unit_test(sorts_in_memory),
         cmocka_unit_test(sorts_long_shared_prefixes),
         cmocka_unit_test(merges_in_several_passes),
+        cmocka_unit_test(merges_runs_with_what_stayed_in_memory),
         cmocka_unit_test(names_a_temporary_folder_that_is_missing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
