@@ -101,6 +101,16 @@ static bool print_rows(void *context, unsigned slot, lp_error *err) {
     return lp_command_print(lp_buf_view(&p->parcels[slot].text), err);
 }
 
+/* Many small reads suit only a local file. */
+static bool wants_only_head(const printer *p) {
+    return p->is_local && p->limit && p->limit <= lp_pq_reader_head_rows(p->reader);
+}
+
+static bool print_head(printer *p, lp_error *err) {
+    return lp_pq_reader_head(p->reader, (uint32_t)p->limit, &p->parcels[0].batch, err) &&
+           spell_rows(p, 0, err) && print_rows(p, 0, err);
+}
+
 static bool print_file(printer *p, const lp_pq_file *file, lp_error *err) {
     lp_pq_selection selection = lp_pq_select_all(file, &p->arena);
     lp_type row_type = file->schema->type;
@@ -116,7 +126,9 @@ static bool print_file(printer *p, const lp_pq_file *file, lp_error *err) {
     p->reader = lp_pq_reader_new(file, selection);
     if (p->is_local)
         lp_pq_reader_limit(p->reader, LOCAL_READ_BYTES);
-    bool ok = lp_pipeline(&(lp_stages){read_rows, spell_rows, print_rows}, p, threads, err);
+    bool ok = wants_only_head(p)
+                  ? print_head(p, err)
+                  : lp_pipeline(&(lp_stages){read_rows, spell_rows, print_rows}, p, threads, err);
     lp_pq_reader_free(p->reader);
     for (unsigned i = 0; i < threads; i++) {
         lp_pq_keeper_free(p->parcels[i].keeper);

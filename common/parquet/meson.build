@@ -29,6 +29,7 @@ sources += files(
   'read/column.c',
   'read/fetch.c',
   'read/gather.c',
+  'read/head.c',
   'read/reader.c',
   'write/bounds.c',
   'write/chunk.c',

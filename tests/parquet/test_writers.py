@@ -12,7 +12,7 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import lake, truth
+from support import lake, product, truth
 
 CODECS = ["none", "snappy", "gzip", "zstd", "lz4", "brotli"]
 
@@ -190,6 +190,29 @@ def test_batches_that_cross_pages(tmp_path, seed, cat, check_point_reads, encodi
     pq.write_table(table, path, data_page_size=3000, write_batch_size=100, row_group_size=7000, **ENCODINGS[encoding])
     assert cat(path) == truth.spell_table(table)
     check_point_reads(path)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize(("version", "crc"), [("1.0", False), ("2.0", True)])
+@pytest.mark.parametrize("codec", CODECS)
+def test_the_first_rows_of_large_pages(tmp_path, seed, cat, codec, version, crc, encoding):
+    path, table = tmp_path / "file.parquet", long_columns(seed, 9000)
+    words = pa.array(sorted(set(table["word"].drop_null().to_pylist())))
+    table = table.append_column("from_the_end", pa.DictionaryArray.from_arrays(~np.arange(9000) % len(words), words))
+    options = {"compression": codec, "data_page_version": version, "write_page_checksum": crc}
+    level = 1 if codec in ("gzip", "brotli") else None
+    pq.write_table(table, path, compression_level=level, max_rows_per_page=5000, **options, **ENCODINGS[encoding])
+    expected = truth.spell_table(table.set_column(9, "from_the_end", table[9].cast(words.type))[:400])
+    for limit in 1, 10, 400:
+        assert cat(path, "--limit", limit) == expected[:limit]
+
+
+def test_the_first_rows_are_checked_against_their_pages_crc(tmp_path):
+    path = tmp_path / "file.parquet"
+    options = {"compression": "none", "use_dictionary": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"n": range(10_000)}), path, **options)
+    path.write_bytes(path.read_bytes().replace((9000).to_bytes(8, "little"), bytes(8)))
+    assert "CRC" in product.run("cat", path, "--limit", 1, check=False).stderr
 
 
 def test_booleans_in_a_page_of_many_blocks(tmp_path, seed, check_point_reads):

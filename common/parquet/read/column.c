@@ -2,8 +2,6 @@
 
 #include "common/parquet/decode/plain.h"
 
-#include <libdeflate.h>
-
 void lp_pq_column_start(lp_pq_column *column, const lp_pq_leaf *leaf, const lp_pq_chunk *chunk, uint32_t rows,
                         const lp_pq_source *source, lp_view bytes, lp_pq_codecs *codecs) {
     column->leaf = leaf;
@@ -64,7 +62,7 @@ bool lp_pq_column_find_page(lp_pq_column *column, lp_error *err) {
             !lp_pq_take_page(&column->rest, column->leaf, column->codec, &column->stored, err))
             return false;
     } while (stored->format.entry_count == 0 && !stored->format.is_dictionary);
-    if (stored->has_crc && libdeflate_crc32(0, stored->body.data, stored->body.len) != stored->crc)
+    if (!lp_pq_page_is_intact(stored))
         return lp_pq_damaged(err, "a page does not match its CRC");
     if (!stored->format.is_dictionary)
         return stored->format.entry_count <= column->entries_left || lp_pq_damaged(err, LP_PQ_BAD_ROWS);

@@ -2,6 +2,7 @@
 
 #include "common/parquet/footer.h"
 #include "common/parquet/read/gather.h"
+#include "common/parquet/read/head.h"
 
 /* A batch of large rows aims at this many bytes. */
 #define BATCH_BYTES (8u << 20)
@@ -102,6 +103,37 @@ bool lp_pq_reader_next(lp_pq_reader *reader, lp_pq_batch *out, lp_error *err) {
     out->rows = rows;
     reader->rows_left -= rows;
     return lp_pq_gatherer_assemble(g, reader->group, rows, err);
+}
+
+uint32_t lp_pq_reader_head_rows(const lp_pq_reader *reader) {
+    const lp_pq_gatherer *g = &reader->gatherer;
+    if (g->selection.group_count == 0)
+        return 0;
+    const lp_pq_group *group = &g->file->groups[g->selection.first_group];
+    return LP_MIN(group->rows, batch_rows(g, group));
+}
+
+static bool read_head(lp_pq_gatherer *g, lp_pq_head *head, size_t slot, uint32_t rows, lp_error *err) {
+    uint32_t group = g->selection.first_group, leaf = g->leaves.items[slot];
+    lp_pq_column *column = &g->columns.items[slot];
+    lp_pq_entries *entries = &g->entries.items[slot];
+    return lp_pq_head_read(head, &g->file->schema->leaves[leaf], &g->file->groups[group].chunks[leaf], rows,
+                           entries) ||
+           (lp_pq_gatherer_open(g, group, leaf, column, err) &&
+            lp_pq_column_take_rows(column, rows, entries, &g->arena, err)) ||
+           lp_pq_fail_in_chunk(g->file, group, leaf, err);
+}
+
+bool lp_pq_reader_head(lp_pq_reader *reader, uint32_t rows, lp_pq_batch *out, lp_error *err) {
+    lp_pq_gatherer *g = &reader->gatherer;
+    lp_pq_head head = {&g->file->source, &g->codecs, &g->arena};
+    bool ok = true;
+    g->stretch_bytes = LEAST_STRETCH_BYTES;
+    for (size_t slot = 0; ok && slot < g->leaves.count; slot++)
+        ok = read_head(g, &head, slot, rows, err);
+    lp_pq_head_free(&head);
+    *out = (lp_pq_batch){g->file->groups[g->selection.first_group].first_row, rows, g->assembled.items};
+    return ok && lp_pq_gatherer_assemble(g, g->selection.first_group, rows, err);
 }
 
 struct lp_pq_keeper {

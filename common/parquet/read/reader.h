@@ -23,6 +23,11 @@ lp_pq_reader *lp_pq_reader_new(const lp_pq_file *file, lp_pq_selection selection
 uint64_t lp_pq_reader_limit(lp_pq_reader *reader, uint64_t bytes);
 /* After a failure the reader can only be freed. */
 bool lp_pq_reader_next(lp_pq_reader *reader, lp_pq_batch *out, lp_error *err);
+/* How many rows a new reader's first row group would give as its first batch. */
+uint32_t lp_pq_reader_head_rows(const lp_pq_reader *reader);
+/* From 1 to that many rows, for a new reader that is then only freed. It makes small reads, a few for each
+ * leaf, and decodes little more than the rows. */
+bool lp_pq_reader_head(lp_pq_reader *reader, uint32_t rows, lp_pq_batch *out, lp_error *err);
 void lp_pq_reader_free(lp_pq_reader *reader); /* accepts NULL */
 
 /* Lets a batch outlast the reader's next call, so that other threads can work on it meanwhile. */
