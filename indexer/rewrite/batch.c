@@ -20,5 +20,4 @@ void lp_batch_free(lp_batch *batch) {
     LP_VEC_FREE(&batch->cells);
     lp_pq_encoder_free(batch->encoder);
     lp_arena_free(&batch->arena);
-    *batch = (lp_batch){0};
 }

@@ -4,7 +4,8 @@
 #include "common/parquet/write/encoder.h"
 #include "indexer/rewrite/cells.h"
 
-/* All zeros is empty. It serves again and again: fresh memory would cost a page fault every 4 KiB. */
+/* All zeros is empty. A thread keeps one for a whole run: fresh memory would cost a page fault every 4 KiB.
+ */
 typedef struct {
     lp_packed_rows rows;
     uint32_t bucket;
@@ -34,4 +35,4 @@ static inline uint64_t lp_batch_bytes(const lp_batch *batch, const lp_pq_design 
 
 /* It has rows. `ratio` is as for lp_pq_encode. */
 bool lp_batch_encode(lp_batch *batch, const lp_pq_design *design, double *ratio, lp_error *err);
-void lp_batch_free(lp_batch *batch); /* leaves it empty */
+void lp_batch_free(lp_batch *batch);

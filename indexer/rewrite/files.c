@@ -9,7 +9,7 @@
 #include "indexer/rewrite/record.h"
 
 /* In bytes of memory. An interleaved batch only has to hold many key groups; one of pages is a row group. */
-enum { INTERLEAVED_BATCH = 4 << 20, TARGETS_A_BATCH = 48, PAGES_BATCH = 256 << 20, SAMPLES_A_BATCH = 4 };
+enum { INTERLEAVED_BATCH = 2 << 20, TARGETS_A_BATCH = 48, PAGES_BATCH = 256 << 20, SAMPLES_A_BATCH = 4 };
 
 typedef struct {
     const lp_file_order *order;
@@ -138,13 +138,15 @@ static bool sample_ratio(writing *job, lp_error *err) {
     return ok;
 }
 
+uint64_t lp_batch_size(const lp_pq_design *design, uint64_t memory) {
+    uint64_t interleaved = LP_MAX(INTERLEAVED_BATCH, design->target * TARGETS_A_BATCH);
+    return LP_MIN(design->layout == LP_LAYOUT_PAGES ? PAGES_BATCH : interleaved, memory);
+}
+
 bool lp_write_files(const lp_file_order *order, lp_staged *staged, lp_arena *arena, lp_error *err) {
     static const lp_stages stages = {take_batch, encode_batch, append_batch};
-    const lp_pq_design *design = &order->shape->design;
-    uint64_t wanted = design->layout == LP_LAYOUT_PAGES
-                          ? PAGES_BATCH
-                          : LP_MAX(INTERLEAVED_BATCH, design->target * TARGETS_A_BATCH);
-    writing job = {order, LP_MIN(wanted, order->batch_memory), .staged = staged, .arena = arena};
+    writing job = {order, lp_batch_size(&order->shape->design, order->batch_memory), .staged = staged,
+                   .arena = arena};
     bool ok = sample_ratio(&job, err) && start_taking(&job, err) &&
               lp_pipeline(&stages, &job, order->threads, err) && close_file(&job, err);
     lp_pq_writer_free(job.writer);

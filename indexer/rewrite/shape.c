@@ -2,6 +2,8 @@
 
 #include "common/base/intern.h"
 #include "common/base/system.h"
+#include "common/parquet/read/fetch.h"
+#include "common/parquet/read/reader.h"
 #include "common/parquet/write/elements.h"
 #include "common/value/names.h"
 #include "common/value/time.h"
@@ -23,7 +25,7 @@ typedef struct {
     pthread_mutex_t lock;
     lp_intern packed_schemas;
     uint32_t *schema_of_file;
-    uint64_t group_count;
+    uint64_t group_count, reading_bytes;
     LP_VEC(lp_pq_property) properties; /* the first file's */
     bool *disputed; /* for each of those: some other file has it otherwise, or not at all */
 
@@ -50,13 +52,25 @@ static bool has_property(const lp_pq_file *file, const lp_pq_property *wanted) {
     return false;
 }
 
+static uint64_t reading_bytes(const lp_pq_file *file) {
+    lp_arena arena = {0};
+    lp_pq_reader *reader = lp_pq_reader_new(file, lp_pq_select_all(file, &arena));
+    uint64_t bytes =
+        lp_pq_reader_limit(reader, UINT64_MAX) + file->arena.size + 2 * (uint64_t)LP_PQ_READ_AHEAD;
+    lp_pq_reader_free(reader);
+    lp_arena_free(&arena);
+    return bytes;
+}
+
 static bool survey_file(survey *found, size_t number, lp_error *err) {
     lp_pq_file *file = lp_open_listed(found->input->store, &found->files[number], err);
     if (!file)
         return false;
     lp_buf packed = {0};
     lp_pq_schema_pack(&packed, file->schema);
+    uint64_t bytes = reading_bytes(file);
     pthread_mutex_lock(&found->lock);
+    found->reading_bytes = LP_MAX(found->reading_bytes, bytes);
     found->schema_of_file[number] = lp_intern_add(&found->packed_schemas, lp_buf_view(&packed));
     found->group_count += file->group_count;
     if (number == 0)
@@ -227,6 +241,7 @@ bool lp_shape_of(const lp_rewrite_input *input, const lp_partition *partition, u
         settings->target == LP_DEFAULT_TARGET ? lp_pq_default_target(design->schema) : settings->target;
     shape->buckets = (uint32_t)settings->buckets;
     shape->group_count = found.group_count;
+    shape->reading_bytes = found.reading_bytes;
     return check_bucket_column(settings, &design->schema->type, err) &&
            check_bucket_column(settings, partition->files.items[0].constants, err) &&
            choose_key(shape, settings, err) && (!*settings->time || choose_time(shape, settings->time, err));

@@ -12,8 +12,8 @@
 #define SORTING_SHARE 0.375
 #define READING_SHARE 0.375
 #define BATCH_SHARE 0.125
-/* A partition that has every thread is read and written in turn, so its batches have the share of reading. */
-#define LONE_SORTING_SHARE (1 - READING_SHARE)
+/* Of what reading and batches are not expected to need. The rest covers the error of that guess. */
+#define LENT_SHARE 0.67
 
 /* Fewer threads run where each would have less than its layout needs: with pages, a batch is a row group, and
  * should be a large one. */
@@ -25,8 +25,8 @@ enum { WRITING_WORK = 2 };
 typedef struct {
     const lp_staging *staging;
     const lp_partition *partitions;
-    unsigned threads;      /* for each partition */
-    uint64_t batch_memory; /* for each thread */
+    unsigned threads;                      /* for each partition */
+    uint64_t sorting_memory, batch_memory; /* for each thread */
     lp_allowance reading_memory;
     lp_sorter **sorters; /* one for each partition that is under way */
     lp_batch *batches;   /* one for each thread of the run */
@@ -54,6 +54,14 @@ static bool check_written(workload *work, const lp_shape *shape, const lp_staged
     return ok;
 }
 
+/* A partition that has every thread also sorts in the memory that its files and batches will leave unused. */
+static uint64_t lone_sorting_memory(const workload *work, const lp_shape *shape) {
+    uint64_t reading = work->reading_memory.limit / work->threads;
+    uint64_t unused = reading - LP_MIN(shape->reading_bytes, reading) +
+                      2 * (work->batch_memory - lp_batch_size(&shape->design, work->batch_memory));
+    return (work->sorting_memory + (uint64_t)((double)unused * LENT_SHARE)) * work->threads;
+}
+
 static bool sort_and_write(workload *work, unsigned worker, const lp_partition *partition, lp_shape *shape,
                            lp_staged *staged, lp_digest *digest, lp_error *err) {
     const lp_rewrite_input *input = work->staging->input;
@@ -71,12 +79,12 @@ static bool sort_and_write(workload *work, unsigned worker, const lp_partition *
                            .batch_memory = work->batch_memory,
                            .progress = &work->progress,
                            .progress_total = partition->bytes * WRITING_WORK};
+    if (work->threads > 1)
+        lp_sorter_set_memory(sorter, lone_sorting_memory(work, shape));
     bool ok = lp_read_rows(&source, digest, err) && lp_sorter_finish(sorter, err);
     staged->rows = digest->rows;
     ok = ok && lp_write_files(&order, staged, &shape->arena, err);
     lp_sorter_reset(sorter);
-    for (unsigned i = 0; work->threads > 1 && i < work->threads; i++)
-        lp_batch_free(&work->batches[i]);
     return ok;
 }
 
@@ -139,11 +147,9 @@ static bool stage_some(workload *work, const lp_partition *partitions, size_t co
                        unsigned threads, lp_error *err) {
     work->partitions = partitions;
     work->threads = threads;
-    uint64_t sorting_memory =
-        lp_budget_share(work->staging->budget, threads > 1 ? LONE_SORTING_SHARE : SORTING_SHARE);
     work->sorters = LP_NEW_ARRAY(lp_sorter *, at_once);
     for (unsigned i = 0; i < at_once; i++)
-        work->sorters[i] = lp_sorter_new(sorting_memory / at_once, threads);
+        work->sorters[i] = lp_sorter_new(work->sorting_memory * threads, threads);
     bool ok = lp_parallel(count, at_once, stage_partition, work, err);
     for (unsigned i = 0; i < at_once; i++)
         lp_sorter_free(work->sorters[i]);
@@ -156,6 +162,7 @@ bool lp_stage_partitions(const lp_staging *staging, lp_partitions *partitions, l
                          lp_receipt *receipt, lp_error *err) {
     unsigned threads = thread_count(staging);
     workload work = {staging,
+                     .sorting_memory = lp_budget_share(staging->budget, SORTING_SHARE) / threads,
                      .batch_memory = lp_budget_share(staging->budget, BATCH_SHARE) / threads,
                      .reading_memory = LP_ALLOWANCE(lp_budget_share(staging->budget, READING_SHARE)),
                      .batches = LP_NEW_ARRAY(lp_batch, threads),

@@ -75,10 +75,14 @@ static bool make_room(lp_sorter *sorter, producer *full, lp_error *err) {
     return spill_newest(sorter, full, bytes, err);
 }
 
+void lp_sorter_set_memory(lp_sorter *sorter, uint64_t memory) {
+    sorter->share = LP_MAX(memory / sorter->threads, 2 * (uint64_t)LP_PILE_CHUNK_BYTES);
+}
+
 lp_sorter *lp_sorter_new(uint64_t memory, unsigned threads) {
     lp_sorter *sorter = LP_NEW(lp_sorter);
-    sorter->share = LP_MAX(memory / threads, 2 * (uint64_t)LP_PILE_CHUNK_BYTES);
     sorter->threads = threads;
+    lp_sorter_set_memory(sorter, memory);
     sorter->producers = LP_NEW_ARRAY(producer, threads);
     lp_spill_init(&sorter->spill);
     return sorter;

@@ -15,6 +15,8 @@ typedef struct {
 /* `memory` covers `threads` producers, and later as many readers at once. */
 lp_sorter *lp_sorter_new(uint64_t memory, unsigned threads);
 void lp_sorter_free(lp_sorter *sorter);
+/* While it is empty. */
+void lp_sorter_set_memory(lp_sorter *sorter, uint64_t memory);
 /* Makes it as new, but keeps its memory, which spares the next records their page faults. It has no readers.
  */
 void lp_sorter_reset(lp_sorter *sorter);

@@ -5,7 +5,7 @@
 #include "common/parquet/read/head.h"
 
 /* A batch of large rows aims at this many bytes. */
-#define BATCH_BYTES (8u << 20)
+#define BATCH_BYTES (2u << 20)
 
 enum { LEAST_STRETCH_BYTES = 64 << 10, USUAL_PAGE_BYTES = 1 << 20 };
 
