@@ -2,6 +2,8 @@
 
 #include "common/base/hash.h"
 
+enum { ADDED_TOGETHER = 64 };
+
 struct lp_intern_slot {
     uint32_t hash;
     uint32_t position; /* in `keys`, from 1; 0 is a free slot */
@@ -32,16 +34,50 @@ static void grow(lp_intern *set) {
     set->slot_count = count;
 }
 
-uint32_t lp_intern_add(lp_intern *set, lp_view key) {
+static uint32_t add(lp_intern *set, lp_view key, uint32_t hash) {
     if (set->keys.count >= set->slot_count / 2)
         grow(set);
-    uint32_t hash = lp_checksum(key);
     struct lp_intern_slot *slot = probe(set, key, hash);
     if (!slot->position) {
         LP_PUSH(&set->keys, lp_arena_copy(&set->arena, key));
         *slot = (struct lp_intern_slot){hash, (uint32_t)set->keys.count};
     }
     return slot->position - 1;
+}
+
+uint32_t lp_intern_add(lp_intern *set, lp_view key) {
+    return add(set, key, lp_checksum(key));
+}
+
+/* Finding a string takes three loads that wait on each other. This starts each for all the strings. */
+static void prefetch_all(const lp_intern *set, const uint32_t *hashes, size_t count) {
+    const lp_view *known[ADDED_TOGETHER];
+    size_t mask = set->slot_count - 1, known_count = 0;
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(&set->slots[hashes[i] & mask]);
+    for (size_t i = 0; i < count; i++) {
+        size_t at = hashes[i] & mask;
+        while (set->slots[at].position && set->slots[at].hash != hashes[i])
+            at = (at + 1) & mask;
+        if (set->slots[at].position)
+            __builtin_prefetch(known[known_count++] = &set->keys.items[set->slots[at].position - 1]);
+    }
+    for (size_t i = 0; i < known_count; i++) {
+        __builtin_prefetch(known[i]->data);
+        __builtin_prefetch(known[i]->data + known[i]->len);
+    }
+}
+
+void lp_intern_add_all(lp_intern *set, const lp_view *keys, size_t count, uint32_t *numbers) {
+    for (size_t first = 0; first < count; first += ADDED_TOGETHER) {
+        size_t end = LP_MIN(first + ADDED_TOGETHER, count);
+        for (size_t i = first; i < end; i++)
+            numbers[i] = lp_checksum(keys[i]);
+        if (set->slots)
+            prefetch_all(set, numbers + first, end - first);
+        for (size_t i = first; i < end; i++)
+            numbers[i] = add(set, keys[i], numbers[i]);
+    }
 }
 
 void lp_intern_prefetch(const lp_intern *set, lp_view key) {

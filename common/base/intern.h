@@ -14,6 +14,8 @@ typedef struct {
 
 /* The string's number; a new one gets the old `keys.count`. */
 uint32_t lp_intern_add(lp_intern *set, lp_view key);
+/* The same for several in turn, and quicker in a large set, since their misses of the cache overlap. */
+void lp_intern_add_all(lp_intern *set, const lp_view *keys, size_t count, uint32_t *numbers);
 /* Starts fetching the string's place into the cache, for an add that will come a little later. */
 void lp_intern_prefetch(const lp_intern *set, lp_view key);
 bool lp_intern_find(const lp_intern *set, lp_view key, uint32_t *number);

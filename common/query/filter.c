@@ -72,8 +72,8 @@ static inline bool accepts_integer(const lp_filter *filter, lp_bound bound, unsi
     return accepts >> outcome & LP_BELOW;
 }
 
-static inline bool accepts_repeat(const lp_filter *filter, lp_memo *verdicts, const lp_value *value) {
-    lp_value *verdict = lp_memo_note(verdicts, value);
+static inline bool accepts_repeat(const lp_filter *filter, lp_memo verdicts, const lp_value *value) {
+    lp_value *verdict = lp_memo_note(verdicts, lp_memo_slot(verdicts, value), value);
     if (verdict->tag == LP_V_NULL)
         *verdict = lp_bool(lp_filter_accepts(filter, *value));
     return verdict->i;
@@ -88,7 +88,7 @@ void lp_filter_narrow(const lp_filter *filter, const lp_value *values, lp_select
     } else if (selection->count > VERDICTS) {
         lp_value slots[2 * VERDICTS] = {0};
         lp_memo verdicts = {slots, VERDICTS, 1};
-        LP_SELECT_WHERE(selection, at, accepts_repeat(filter, &verdicts, &values[at]));
+        LP_SELECT_WHERE(selection, at, accepts_repeat(filter, verdicts, &values[at]));
     } else {
         LP_SELECT_WHERE(selection, at, lp_filter_accepts(filter, values[at]));
     }

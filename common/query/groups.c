@@ -4,13 +4,15 @@
 
 #include <math.h>
 
-/* What absorbing one round works with. */
+/* Some rows of one piece, on their way into their groups. */
 typedef struct {
     lp_groups *groups;
     const lp_query *query;
-    lp_selection rows;                    /* of the piece in hand, */
-    uint32_t group_of[LP_MAX_ENTRY_ROWS]; /* and each one's group; only the first's if the piece has one */
-} absorber;
+    const lp_piece *piece;
+    uint32_t first, count;                   /* their places in the piece run on from `first`, */
+    const uint16_t *places;                  /* unless they are listed here */
+    uint32_t group_of[LP_NUMBERED_TOGETHER]; /* only the first's if the piece has one group */
+} batch;
 
 lp_goal lp_groups_aim(const lp_groups *groups) {
     return (lp_goal){.resume = groups->horizon, .rows = INFINITY, .answer_bytes = INFINITY, .selectivity = 1};
@@ -28,108 +30,167 @@ static void add_group(lp_groups *groups, const lp_query *query, const lp_value *
     groups->count++;
 }
 
-/* A group's key orders as its labels do. */
-static lp_view key_of(lp_groups *groups, const lp_query *query, const lp_value *labels) {
-    const lp_field *field = query->row_type.fields;
-    groups->key.len = 0;
-    if (query->period.unit)
-        lp_put_key_part(&groups->key, &field++->type, *labels++, false);
-    LP_EACH (output, &query->outputs) {
-        if (query->inputs.items[*output]->field->whole_numbers)
-            lp_put_key_part(&groups->key, &field->type, lp_whole_number(*labels), false);
-        lp_put_key_part(&groups->key, &field++->type, *labels++, false);
-    }
-    return lp_buf_view(&groups->key);
+static uint32_t place_of(const batch *rows, uint32_t number) {
+    return rows->places ? rows->places[number] : rows->first + number;
 }
 
-static bool find_group(lp_groups *groups, const lp_query *query, const lp_value *labels, uint32_t *number,
-                       lp_error *err) {
-    *number = label_count(query) ? lp_intern_add(&groups->keys, key_of(groups, query, labels)) : 0;
-    if (*number < groups->count)
+/* Copies the first `count` rows' values to every `stride`th element of `out`. */
+static void gather(const batch *rows, uint32_t input, uint32_t count, lp_value *out, size_t stride) {
+    lp_input from = rows->piece->inputs[input];
+    for (uint32_t i = 0; i < count; i++)
+        out[i * stride] = from.values[place_of(rows, i) * from.step];
+}
+
+/* The rows' values, in the piece itself where they lie together, and else in `room`. */
+static const lp_value *values_of(const batch *rows, uint32_t input, lp_value *room) {
+    if (!rows->places && lp_piece_varies(rows->piece, input))
+        return rows->piece->inputs[input].values + rows->first;
+    gather(rows, input, rows->count, room, 1);
+    return room;
+}
+
+static const lp_value *labels_of(const batch *rows, uint32_t count, lp_value *room) {
+    const lp_query *query = rows->query;
+    size_t width = label_count(query);
+    if (width == 1 && !query->period.unit && count == rows->count)
+        return values_of(rows, query->outputs.items[0], room);
+    for (uint32_t i = 0; query->period.unit && i < count; i++)
+        room[i * width] = lp_period_of(&query->period, lp_piece_time(query, rows->piece, place_of(rows, i)));
+    lp_value *column = room + width - query->outputs.count;
+    LP_EACH (output, &query->outputs)
+        gather(rows, *output, count, column++, width);
+    return room;
+}
+
+/* A group's key orders as its labels do. */
+static void put_labels(lp_buf *key, const lp_value *labels, const void *context) {
+    const lp_query *query = context;
+    const lp_field *field = query->row_type.fields;
+    if (query->period.unit)
+        lp_put_key_part(key, &field++->type, *labels++, false);
+    LP_EACH (output, &query->outputs) {
+        if (query->inputs.items[*output]->field->whole_numbers)
+            lp_put_key_part(key, &field->type, lp_whole_number(*labels), false);
+        lp_put_key_part(key, &field++->type, *labels++, false);
+    }
+}
+
+static bool find_groups(batch *rows, lp_error *err) {
+    lp_groups *groups = rows->groups;
+    const lp_query *query = rows->query;
+    lp_value room[LP_NUMBERED_TOGETHER * (LP_MAX_GROUP_COLUMNS + 1)];
+    uint32_t count = rows->piece->one_group ? 1 : rows->count;
+    const lp_value *labels = labels_of(rows, count, room);
+    lp_numbering_add(&groups->by_labels, labels, count, put_labels, query, rows->group_of);
+    size_t known = groups->by_labels.keys.keys.count;
+    if (known == groups->count)
         return true;
     size_t most = LP_MIN(LP_MAX_GROUPS, LP_MAX_GROUP_METRICS / query->metrics.count);
-    if (groups->count == most)
+    if (known > most)
         return lp_fail(
             err, LP_E_LIMIT,
             "the aggregate has over %zu groups; group by less, ask for fewer metrics, or narrow the window",
             most);
-    add_group(groups, query, labels);
+    for (uint32_t i = 0; i < count; i++)
+        if (rows->group_of[i] == groups->count)
+            add_group(groups, query, labels + i * label_count(query));
     return true;
 }
 
-static bool find_groups(absorber *a, const lp_piece *piece, lp_error *err) {
-    const lp_query *query = a->query;
-    for (uint32_t i = 0; i < (piece->one_group ? 1 : a->rows.count); i++) {
-        uint32_t at = lp_selected(&a->rows, i);
-        lp_value labels[LP_MAX_GROUP_COLUMNS + 1], *label = labels;
-        if (query->period.unit)
-            *label++ = lp_period_of(&query->period, lp_piece_time(query, piece, at));
-        for (size_t output = 0; output < query->outputs.count; output++)
-            *label++ = lp_piece_value(piece, query->outputs.items[output], at);
-        lp_value *note = lp_memo_note(&a->groups->numbers, labels);
-        if (note->tag != LP_V_NULL)
-            a->group_of[i] = (uint32_t)note->i;
-        else if (find_group(a->groups, query, labels, &a->group_of[i], err))
-            *note = lp_int(a->group_of[i]);
-        else
-            return false;
-    }
-    return true;
+/* Where the rows' tallies for one metric are. */
+typedef struct {
+    lp_tally *base;
+    size_t stride;
+    const uint32_t *group_of;
+} row_tallies;
+
+static row_tallies tallies_of(const batch *rows, size_t metric) {
+    lp_tally *base = rows->groups->tallies.items + metric;
+    size_t stride = rows->query->metrics.count;
+    return rows->piece->one_group ? (row_tallies){base + *rows->group_of * stride, 0, rows->group_of}
+                                  : (row_tallies){base, stride, rows->group_of};
 }
 
-static bool is_new_value(absorber *a, const lp_tally *tally, const lp_type *type, lp_value value) {
-    lp_groups *groups = a->groups;
-    lp_value place = lp_int(tally - groups->tallies.items);
-    lp_value *note = lp_memo_note(&groups->counted, (lp_value[]){place, value});
-    if (note->tag != LP_V_NULL)
-        return false;
-    *note = lp_bool(true);
-    size_t known = groups->distinct.keys.count;
-    groups->key.len = 0;
-    lp_put_varint(&groups->key, place.u);
-    lp_put_key_part(&groups->key, type, value, true);
-    return lp_intern_add(&groups->distinct, lp_buf_view(&groups->key)) == known;
+static lp_tally *tally_of(row_tallies tallies, uint32_t number) {
+    return tallies.base + tallies.group_of[number] * tallies.stride;
 }
 
-/* Adds the rows in hand to one metric of their groups. */
-static void measure(absorber *a, const lp_piece *piece, size_t number) {
-    lp_metric metric = a->query->metrics.items[number];
-    lp_tally *tallies = a->groups->tallies.items + number;
-    size_t stride = a->query->metrics.count, step = !piece->one_group, count = a->rows.count;
-    if (piece->figures[number]) {
-        lp_tally_merge(&tallies[*a->group_of * stride], piece->figures[number]);
-        return;
+static void put_counted(lp_buf *key, const lp_value *pair, const void *type) {
+    lp_put_varint(key, pair[0].u);
+    lp_put_key_part(key, type, pair[1], true);
+}
+
+static void count_distinct(const batch *rows, row_tallies tallies, const lp_type *type,
+                           const lp_value *values) {
+    lp_groups *groups = rows->groups;
+    lp_value pairs[LP_NUMBERED_TOGETHER][2];
+    uint32_t numbers[LP_NUMBERED_TOGETHER], count = 0;
+    for (uint32_t i = 0; i < rows->count; i++) {
+        pairs[count][0] = lp_int(tally_of(tallies, i) - groups->tallies.items);
+        pairs[count][1] = values[i];
+        count += values[i].tag != LP_V_NULL;
     }
-    if (metric.measure == LP_COUNT_ROWS) {
-        for (size_t i = 0; i < (step ? count : 1); i++)
-            tallies[a->group_of[i] * stride].count += step ? 1 : count;
-        return;
-    }
-    const lp_field *field = a->query->inputs.items[metric.input]->field;
-    lp_input input = piece->inputs[metric.input];
-    for (uint32_t i = 0; i < count; i++) {
-        lp_tally *tally = &tallies[a->group_of[i * step] * stride];
-        lp_value value = input.values[lp_selected(&a->rows, i) * input.step];
-        if (metric.measure == LP_COUNT_VALUES)
-            tally->count += value.tag != LP_V_NULL;
-        else if (metric.measure == LP_COUNT_DISTINCT)
-            tally->count += value.tag != LP_V_NULL && is_new_value(a, tally, &field->type, value);
-        else
-            lp_tally_add(tally, field->whole_numbers ? lp_whole_number(value) : value);
+    size_t known = groups->distinct.keys.keys.count;
+    lp_numbering_add(&groups->distinct, *pairs, count, put_counted, type, numbers);
+    for (uint32_t i = 0; known < groups->distinct.keys.keys.count; i++) {
+        if (numbers[i] == known) {
+            groups->tallies.items[pairs[i][0].i].count++;
+            known++;
+        }
     }
 }
 
-static bool absorb_piece(absorber *a, const lp_piece *piece, lp_error *err) {
-    lp_piece_select(a->query, piece, &a->rows);
+static void measure_values(const batch *rows, row_tallies tallies, lp_metric metric) {
+    const lp_field *field = rows->query->inputs.items[metric.input]->field;
+    lp_value room[LP_NUMBERED_TOGETHER];
+    const lp_value *values = values_of(rows, metric.input, room);
+    if (metric.measure == LP_COUNT_DISTINCT) {
+        count_distinct(rows, tallies, &field->type, values);
+    } else if (metric.measure == LP_COUNT_VALUES) {
+        for (uint32_t i = 0; i < rows->count; i++)
+            tally_of(tallies, i)->count += values[i].tag != LP_V_NULL;
+    } else if (field->whole_numbers) {
+        for (uint32_t i = 0; i < rows->count; i++)
+            lp_tally_add(tally_of(tallies, i), lp_whole_number(values[i]));
+    } else if (rows->piece->one_group) {
+        lp_tally_add_all(tally_of(tallies, 0), values, rows->count);
+    } else {
+        for (uint32_t i = 0; i < rows->count; i++)
+            lp_tally_add(tally_of(tallies, i), values[i]);
+    }
+}
+
+static void measure(const batch *rows, size_t number) {
+    lp_metric metric = rows->query->metrics.items[number];
+    row_tallies tallies = tallies_of(rows, number);
+    const lp_figures *figures = rows->piece->figures[number];
+    if (figures) {
+        if (rows->first == 0) /* They stand for the whole piece. */
+            lp_tally_merge(tally_of(tallies, 0), figures);
+    } else if (metric.measure != LP_COUNT_ROWS) {
+        measure_values(rows, tallies, metric);
+    } else if (rows->piece->one_group) {
+        tally_of(tallies, 0)->count += rows->count;
+    } else {
+        for (uint32_t i = 0; i < rows->count; i++)
+            tally_of(tallies, i)->count++;
+    }
+}
+
+static bool absorb_piece(lp_groups *groups, const lp_query *query, const lp_piece *piece, lp_error *err) {
+    lp_selection selected;
+    lp_piece_select(query, piece, &selected);
     if (piece->expected < piece->count)
-        LP_SELECT_WHERE(&a->rows, at, lp_piece_reaches(a->query, piece, at));
-    if (!a->rows.count)
-        return true;
-    if (!find_groups(a, piece, err))
-        return false;
-    for (size_t i = 0; i < a->query->metrics.count; i++)
-        measure(a, piece, i);
-    return a->groups->distinct.keys.count <= LP_MAX_DISTINCT_VALUES ||
+        LP_SELECT_WHERE(&selected, at, lp_piece_reaches(query, piece, at));
+    for (batch rows = {groups, query, piece}; rows.first < selected.count; rows.first += rows.count) {
+        rows.count = LP_MIN(selected.count - rows.first, LP_NUMBERED_TOGETHER);
+        rows.places = selected.is_whole ? NULL : selected.places + rows.first;
+        if ((rows.first == 0 || !piece->one_group) && !find_groups(&rows, err))
+            return false;
+        for (size_t i = 0; i < query->metrics.count; i++)
+            measure(&rows, i);
+    }
+    return groups->distinct.keys.keys.count <= LP_MAX_DISTINCT_VALUES ||
            lp_fail(err, LP_E_LIMIT, "count_distinct met over %d values; narrow the window",
                    LP_MAX_DISTINCT_VALUES);
 }
@@ -142,19 +203,15 @@ static bool counts_distinct(const lp_query *query) {
 }
 
 static bool absorb_pieces(lp_groups *groups, const lp_query *query, lp_round *round, lp_error *err) {
+    uint64_t placings = 0;
     LP_EACH (piece, &round->pieces)
-        groups->placings += piece->one_group ? 1 : piece->count;
-    groups->rows += round->rows;
-    lp_memo_renew(&groups->numbers, (uint32_t)label_count(query),
-                  query->outputs.count ? groups->placings : 0);
+        placings += piece->one_group ? 1 : piece->count;
+    lp_numbering_begin(&groups->by_labels, (uint32_t)label_count(query), query->outputs.count ? placings : 0);
     if (counts_distinct(query))
-        lp_memo_renew(&groups->counted, 2, groups->rows);
-    absorber a; /* Its arrays are large, and filled before they are read. */
-    a.groups = groups;
-    a.query = query;
+        lp_numbering_begin(&groups->distinct, 2, round->rows);
     LP_EACH (piece, &round->pieces) {
         lp_piece_complete(query, piece, &round->arena);
-        if (!absorb_piece(&a, piece, err))
+        if (!absorb_piece(groups, query, piece, err))
             return false;
     }
     return true;
@@ -219,7 +276,8 @@ static const ranked_group *rank_groups(lp_groups *groups, const lp_query *query,
     ranked_group *list = lp_arena_alloc(arena, room * sizeof *list);
     const ranked_group *bar = NULL;
     for (size_t number = 0; number < groups->count; number++) {
-        ranked_group next = {.key = label_count(query) ? groups->keys.keys.items[number] : (lp_view){0},
+        ranked_group next = {.key = label_count(query) ? groups->by_labels.keys.keys.items[number]
+                                                       : (lp_view){0},
                              .number = number};
         if (query->top)
             next.rank = result(query, query->metrics.items,
@@ -273,20 +331,16 @@ bool lp_groups_absorb(lp_groups *groups, const lp_query *query, lp_round *round,
 }
 
 uint64_t lp_groups_size(const lp_groups *groups) {
-    return lp_intern_size(&groups->keys) + lp_intern_size(&groups->distinct) + groups->arena.size +
+    return lp_numbering_size(&groups->by_labels) + lp_numbering_size(&groups->distinct) + groups->arena.size +
            groups->carried.size + groups->labels.capacity * sizeof(lp_value) +
-           groups->tallies.capacity * sizeof(lp_tally) + lp_memo_size(&groups->numbers) +
-           lp_memo_size(&groups->counted);
+           groups->tallies.capacity * sizeof(lp_tally);
 }
 
 void lp_groups_free(lp_groups *groups) {
-    lp_intern_free(&groups->keys);
-    lp_intern_free(&groups->distinct);
+    lp_numbering_free(&groups->by_labels);
+    lp_numbering_free(&groups->distinct);
     LP_VEC_FREE(&groups->labels);
     LP_VEC_FREE(&groups->tallies);
     lp_arena_free(&groups->arena);
     lp_arena_free(&groups->carried);
-    free(groups->numbers.slots);
-    free(groups->counted.slots);
-    lp_buf_free(&groups->key);
 }

@@ -1,8 +1,7 @@
 /* An aggregate's groups, gathered round by round. All zeros is empty. */
 #pragma once
 
-#include "common/base/intern.h"
-#include "common/query/memo.h"
+#include "common/query/numbering.h"
 #include "common/query/round.h"
 
 #define LP_MAX_GROUPS 1000000
@@ -18,15 +17,12 @@ typedef struct {
     size_t count;
     bool is_done;
 
-    lp_intern keys, distinct;
+    lp_numbering by_labels;
+    lp_numbering distinct;    /* pairs of a tally's place and a value that it has counted */
     LP_VEC(lp_value) labels;  /* for each group, its period and columns */
     LP_VEC(lp_tally) tallies; /* for each group, one a metric */
     lp_arena arena, carried;  /* the latter has what outlasts one round only */
-    lp_memo numbers;          /* of groups, by their labels */
-    lp_memo counted;          /* pairs of a tally and a value that are in `distinct` */
-    lp_buf key;
-    uint64_t work, rows;
-    uint64_t placings; /* of a row, or a whole piece, in its group */
+    uint64_t work;
     const lp_position *horizon;
 } lp_groups;
 

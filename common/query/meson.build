@@ -6,7 +6,7 @@ sources += files(
   'filter.c',
   'groups.c',
   'key_set.c',
-  'memo.c',
+  'numbering.c',
   'page.c',
   'params.c',
   'parser.c',

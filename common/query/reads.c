@@ -183,10 +183,11 @@ static bool check_span(const lp_group_read *read, size_t number, const lp_decodi
 
 static bool give_slice(const lp_need *need, const lp_value *values, lp_decoding *decoding, lp_error *err) {
     const lp_piece *piece = need->piece;
-    size_t size = lp_slice_size(values, piece->count);
-    if (size > LARGE_SLICE && !lp_quota_take(decoding->budget, &decoding->held, size, err))
+    lp_slice_plan plan;
+    lp_slice_measure(values, piece->count, &plan);
+    if (plan.size > LARGE_SLICE && !lp_quota_take(decoding->budget, &decoding->held, plan.size, err))
         return false;
-    const lp_value *slice = lp_slice_new(values, piece->count, size);
+    const lp_value *slice = lp_slice_new(&plan);
     lp_cache_key key = lp_slice_key(piece->entry->file, piece->rows_hash, need->input->source->path_hash);
     lp_cache_put(decoding->cache, &key, slice, 0);
     need->input->slice = slice;

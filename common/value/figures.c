@@ -39,6 +39,27 @@ void lp_tally_merge(lp_tally *tally, const lp_figures *figures) {
     add_to_sum(tally, figures->sum);
 }
 
+/* Takes values for as long as they are integers whose sum fits in 64 bits, and returns how many. */
+static size_t add_small_integers(lp_tally *tally, const lp_value *values, size_t count) {
+    int64_t sum = 0, next, min = INT64_MAX, max = INT64_MIN;
+    size_t taken = 0;
+    for (; taken < count && values[taken].tag == LP_V_INT &&
+           !__builtin_add_overflow(sum, values[taken].i, &next);
+         taken++) {
+        sum = next;
+        min = LP_MIN(min, values[taken].i);
+        max = LP_MAX(max, values[taken].i);
+    }
+    if (taken)
+        lp_tally_merge(tally, &(lp_figures){taken, lp_int(sum), lp_int(min), lp_int(max)});
+    return taken;
+}
+
+void lp_tally_add_all(lp_tally *tally, const lp_value *values, size_t count) {
+    for (size_t at = add_small_integers(tally, values, count); at < count; at++)
+        lp_tally_add(tally, values[at]);
+}
+
 lp_figures lp_tally_figures(const lp_tally *tally, lp_arena *arena) {
     lp_figures figures = {.count = tally->count, .min = tally->min, .max = tally->max};
     if (tally->sum_tag == LP_V_FLOAT) {

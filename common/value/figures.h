@@ -35,5 +35,7 @@ static inline void lp_tally_add(lp_tally *tally, lp_value value) {
     }
 }
 
+void lp_tally_add_all(lp_tally *tally, const lp_value *values, size_t count);
+
 void lp_figures_pack(lp_buf *out, const lp_figures *figures);
 bool lp_figures_unpack(lp_view *cursor, lp_arena *arena, lp_figures *out);

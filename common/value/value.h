@@ -94,6 +94,11 @@ static inline bool lp_value_borrows(lp_value value) {
     return value.tag >= LP_V_BYTES || value.tag == LP_V_BIG;
 }
 
+/* Bit for bit, so two copies of a text are not. */
+static inline bool lp_value_is_same(lp_value a, lp_value b) {
+    return a.u == b.u && a.len == b.len && a.tag == b.tag;
+}
+
 /* From big-endian two's complement: INT where it fits, else BIG, borrowing. False past LP_MAX_BIG_BYTES. */
 bool lp_value_from_big_endian(lp_view bytes, lp_value *out);
 
