@@ -33,7 +33,7 @@ SHOWN = ["n", "word", "late", "rank", "price", "big", "part", "user"]
 SERVERS = {
     "cached": ([], ["--memory", "4MiB"]),
     "covered": (["--cover", "ts,late,ratio", "--sum", "rank,price,big"], ["--memory", "4MiB", "--cache", "2MiB"]),
-    "sharded": (["--cover", "word,price"], ["--memory", "8MiB", "--cache", 0, "--shard", "0/4", "--map-cache", 1]),
+    "sharded": (["--cover", "word,price"], ["--memory", "8MiB", "--cache", 0, "--shard", "3/4", "--map-cache", 1]),
 }
 
 
