@@ -93,10 +93,12 @@ bool lp_intern_find(const lp_intern *set, lp_view key, uint32_t *number) {
 }
 
 void lp_intern_clear(lp_intern *set) {
-    if (set->slot_count > 1024 &&
-        set->keys.count < set->slot_count / 16) /* Or one large use slows all later ones. */
-        lp_intern_free(set);
-    if (set->slots)
+    /* A sparse table is emptied run by run, or one large use would slow all later ones. */
+    if (set->keys.count < set->slot_count / 256)
+        LP_EACH (key, &set->keys)
+            for (size_t i = lp_checksum(*key); set->slots[i &= set->slot_count - 1].position; i++)
+                set->slots[i].position = 0;
+    else if (set->slots)
         memset(set->slots, 0, set->slot_count * sizeof *set->slots);
     set->keys.count = 0;
     lp_arena_reset(&set->arena);
