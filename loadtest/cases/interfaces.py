@@ -9,11 +9,13 @@ import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+import pyarrow.parquet as pq
 from support import protos
 from support.product import Server
 
-from loadtest import cost
+from loadtest import cost, lakes
 from loadtest.bench import Bench, check
 from loadtest.callers import tool_call
 from loadtest.lakes import HOT_KEY
@@ -62,6 +64,13 @@ INTERFACES = {
 }
 
 
+def one_page(bench: Bench) -> Path:
+    """A lake of no more rows than are asked for, as finding a page among millions would hide an interface's cost."""
+    folder, rows = bench.scratch(), pq.read_table(lakes.files(bench.lakes.hot_key())[0])
+    pq.write_table(rows.slice(0, bench.sizes.page_rows), folder / lakes.PART)
+    return folder
+
+
 def costs_a_row(server: Server, request: Request, rows: int, connections: int) -> tuple[float, float]:
     """CPU seconds and bytes, from repeating the request for this many rows in all."""
     repeats = max(rows // request.rows, connections)
@@ -98,6 +107,6 @@ def run(bench: Bench) -> Report:
         "Million rows a second a core",
         "Bytes a row",
     ]
-    with bench.serve(bench.index(bench.lakes.hot_key()), "--threads", 1) as server:
+    with bench.serve(bench.index(one_page(bench)), "--threads", 1) as server:
         report.add(header, [[name, *costs(server, each, bench.sizes)] for name, each in INTERFACES.items()])
     return report
