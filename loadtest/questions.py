@@ -47,8 +47,9 @@ class Question:
         return self.sql.format(selected=f"{self.column} IN ({', '.join(map(repr, values))})")
 
 
+HISTORY = Question("/lookup, a history", "lookup", {"limit": MOST_ROWS}, f"{ROWS} ORDER BY ts LIMIT {MOST_ROWS}")
 QUESTIONS = [
-    Question("/lookup, a history", "lookup", {"limit": MOST_ROWS}, f"{ROWS} ORDER BY ts LIMIT {MOST_ROWS}"),
+    HISTORY,
     Question(
         "/lookup, `from`, `where`, `columns`",
         "lookup",
@@ -97,7 +98,7 @@ QUESTIONS = [
         {"limit": 1, "order": "desc"},
         f"{ROWS} QUALIFY row_number() OVER (PARTITION BY user_id ORDER BY ts DESC) = 1 ORDER BY user_id",
     ),
-    Question("/explain", "explain"),
+    Question("/explain", "explain", HISTORY.params),
     *(
         Question(f"/{path}", path, grows=False)
         for path in ("tables", "metrics", "openapi.json", "", "readyz", "healthz")

@@ -18,7 +18,7 @@ from loadtest import callers, cost, cpu, lakes, questions, subjects
 from loadtest.bench import KEY, Bench, check
 from loadtest.callers import Caller
 from loadtest.gaps import Timing, Timings
-from loadtest.questions import BATCH_KEYS, QUESTIONS, Peer, Question, Truth
+from loadtest.questions import BATCH_KEYS, HISTORY, QUESTIONS, Peer, Question, Truth
 from loadtest.report import Report
 from loadtest.subjects import Subject
 
@@ -149,6 +149,8 @@ def time_subject(bench: Bench, subject: Subject, timings: Timings) -> None:
             rest, floor = costs.pop(REST), ("", 0.0)
             if question.sql and not subject.tenth:
                 floor = best_peer(bench, peers, requests)
+            elif question.endpoint == "explain":
+                floor = HISTORY.name, timings.taken[HISTORY.name, subject.name].ms
             timings.add(Timing(question.name, subject, question.grows, rest.answering, rest.answering, *floor))
             for name, ours in costs.items():
                 ms, floor = beside_rest(question, name, ours, rest, start_ms)
