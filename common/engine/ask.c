@@ -6,6 +6,10 @@
  * otherwise decode or fetch more than this. Either takes about as long as a standard store's round trip. */
 enum { MOST_UNSIFTED_BYTES = 24 << 20, MOST_UNSIFTED_READS = 64 << 20 };
 
+/* A page that takes under one row in so many of its round reads their times first, past that same size of
+ * fetch. A local round costs next to nothing, so there it starts sooner. */
+enum { LEAST_RANKED_SURPLUS = 8, MOST_UNRANKED_LOCAL_READS = 4 << 20 };
+
 /* Past this many rows, touching fresh memory for more takes longer than another round would. */
 enum { LOCAL_ROUND_ROWS = 512 << 10, REMOTE_ROUND_ROWS = 2 << 20 };
 
@@ -112,15 +116,34 @@ static lp_readiness choose_filtered_round(lp_ask *ask, lp_goal goal, lp_reader *
     return fill_round(ask, goal, reader, caches, err);
 }
 
+/* An entry gives only its first and last time, so even a page of one row takes on all of the entry's rows. */
+static bool is_worth_ranking(lp_ask *ask) {
+    uint64_t most_reads = ask->table->is_remote ? MOST_UNSIFTED_READS : MOST_UNRANKED_LOCAL_READS;
+    return !ask->query.streams && ask->round.rows > LEAST_RANKED_SURPLUS * ask->page.room &&
+           ask->round.pieces.items->missing > 1 && bytes_to_read(ask) > most_reads;
+}
+
+static lp_readiness choose_plain_round(lp_ask *ask, lp_goal goal, lp_reader *reader, lp_caches caches,
+                                       lp_error *err) {
+    ask->stage = lp_sieve_covers(&ask->sieve, &ask->query, goal.resume) ? LP_SIFTED : LP_AT_ONCE;
+    lp_readiness readiness = fill_round(ask, goal, reader, caches, err);
+    if (readiness != LP_READY || ask->stage == LP_SIFTED || !is_worth_ranking(ask))
+        return readiness;
+    ask->stage = LP_RANKING;
+    lp_sieve_clear(&ask->sieve);
+    return fill_round(ask, goal, reader, caches, err);
+}
+
 static lp_readiness choose_round(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_error *err) {
     lp_goal goal = aggregates(ask) ? lp_groups_aim(&ask->groups) : lp_page_aim(&ask->page);
     goal.bytes = ask->round_bytes;
     goal.most_rows = ask->table->is_remote ? REMOTE_ROUND_ROWS : LOCAL_ROUND_ROWS;
     if (ask->query.kind == LP_EXPLAIN)
         caches.data = NULL;
-    lp_readiness readiness = ask->query.filters.count && !aggregates(ask)
+    lp_readiness readiness = aggregates(ask) ? fill_round(ask, goal, reader, caches, err)
+                             : ask->query.filters.count
                                  ? choose_filtered_round(ask, goal, reader, caches, err)
-                                 : fill_round(ask, goal, reader, caches, err);
+                                 : choose_plain_round(ask, goal, reader, caches, err);
     if (readiness == LP_READY)
         ask->state = LP_ASK_READING;
     return readiness;
@@ -159,7 +182,10 @@ uint64_t lp_ask_cells(const lp_ask *ask) {
 void lp_ask_absorb(lp_ask *ask) {
     lp_error err;
     if (ask->stage == LP_SIFTING) {
-        lp_round_sift(&ask->round, &ask->query, &ask->sieve);
+        lp_round_sift(&ask->round, &ask->query, NULL, &ask->sieve);
+        ask->state = LP_ASK_CHOOSING;
+    } else if (ask->stage == LP_RANKING) {
+        lp_page_rank(&ask->page, &ask->query, &ask->round, &ask->sieve);
         ask->state = LP_ASK_CHOOSING;
     } else if (!aggregates(ask)) {
         lp_page_absorb(&ask->page, &ask->query, &ask->round);

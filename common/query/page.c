@@ -181,6 +181,14 @@ void lp_page_absorb(lp_page *page, const lp_query *query, lp_round *round) {
         copy_out_of_round(page, query, round);
 }
 
+void lp_page_rank(lp_page *page, const lp_query *query, lp_round *round, lp_sieve *sieve) {
+    matches found = find_matches(query, round, page->room);
+    size_t kept = LP_MIN(found.count, page->room);
+    page->has_more |= kept < found.count;
+    lp_round_sift(round, query, kept ? &found.items[kept - 1].position : NULL, sieve);
+    free(found.items);
+}
+
 void lp_page_free(lp_page *page) {
     lp_arena_free(&page->arena);
 }

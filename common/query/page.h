@@ -31,4 +31,6 @@ typedef struct {
 lp_goal lp_page_aim(const lp_page *page);
 /* Takes in a round that misses nothing. Unless the page is then done, it keeps nothing of the round. */
 void lp_page_absorb(lp_page *page, const lp_query *query, lp_round *round);
+/* Fills an empty sieve with the rows that it has room for, from a round of LP_RANKING that misses nothing. */
+void lp_page_rank(lp_page *page, const lp_query *query, lp_round *round, lp_sieve *sieve);
 void lp_page_free(lp_page *page);

@@ -118,8 +118,9 @@ static void choose_lookup_inputs(const lp_piece_maker *maker, lp_piece *piece) {
             piece->inputs[filter->input].needed = true;
     if (maker->stage == LP_SIFTING)
         return;
-    LP_EACH (output, &query->outputs)
-        piece->inputs[*output].needed = true;
+    if (maker->stage != LP_RANKING)
+        LP_EACH (output, &query->outputs)
+            piece->inputs[*output].needed = true;
     if (query->time_input != LP_NONE)
         piece->inputs[query->time_input].needed = true;
 }
@@ -267,7 +268,7 @@ static lp_readiness load_from_index(lp_piece_maker *maker, lp_piece *piece, lp_e
     lp_position start = lp_entry_start(query, piece->entry, piece->key),
                 end = lp_entry_end(query, piece->entry, piece->key);
     bool inside = lp_query_reaches(query, &start) && lp_query_reaches(query, &end);
-    bool rows_may_fail = may_hide_rows(query, piece->entry);
+    bool rows_may_fail = maker->stage == LP_SIFTED || may_hide_rows(query, piece->entry);
     LP_EACH (filter, &query->filters)
         rows_may_fail |= lp_piece_varies(piece, filter->input);
     piece->all_match = inside && !rows_may_fail;

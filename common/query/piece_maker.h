@@ -8,6 +8,7 @@
 typedef enum {
     LP_AT_ONCE,
     LP_SIFTING, /* those of the conditions */
+    LP_RANKING, /* the time */
     LP_SIFTED,  /* those of the answer, for the rows that passed */
 } lp_stage;
 

@@ -75,7 +75,8 @@ static bool stops_at(chooser *c, const lp_position *next) {
 
 static uint64_t page_row_bytes(const chooser *c) {
     const lp_query *query = c->maker.query;
-    return query->kind == LP_AGGREGATE || c->goal->stage == LP_SIFTING ? 0 : lp_query_row_bytes(query);
+    bool fills_sieve = c->goal->stage == LP_SIFTING || c->goal->stage == LP_RANKING;
+    return query->kind == LP_AGGREGATE || fills_sieve ? 0 : lp_query_row_bytes(query);
 }
 
 static uint64_t weight_of(const chooser *c, const lp_piece *piece, uint64_t row_extent, size_t index_bytes) {
@@ -219,10 +220,19 @@ bool lp_round_may_be_sifted(const lp_round *round, const lp_query *query) {
     return false;
 }
 
-void lp_round_sift(lp_round *round, const lp_query *query, lp_sieve *sieve) {
+static bool is_up_to(const lp_query *query, const lp_piece *piece, uint32_t at, const lp_position *last) {
+    lp_position position = lp_piece_position(piece, at, lp_piece_time(query, piece, at));
+    return lp_query_reaches(query, &position) && lp_query_order(query, &position, last) <= 0;
+}
+
+void lp_round_sift(lp_round *round, const lp_query *query, const lp_position *last, lp_sieve *sieve) {
     LP_EACH (piece, &round->pieces) {
+        lp_selection passing;
         lp_piece_complete(query, piece, &round->arena);
-        lp_sieve_add(sieve, query, piece);
+        lp_piece_select(query, piece, &passing);
+        if (last)
+            LP_SELECT_WHERE(&passing, at, is_up_to(query, piece, at, last));
+        lp_sieve_add(sieve, piece, &passing);
     }
     if ((sieve->is_last = round->is_last))
         return;

@@ -33,8 +33,9 @@ lp_readiness lp_round_choose(lp_round *round, const lp_query *query, const lp_go
                              lp_caches caches, lp_error *err);
 /* Whether it reads columns that a condition on the lake may make needless. */
 bool lp_round_may_be_sifted(const lp_round *round, const lp_query *query);
-/* Fills an empty sieve from a round of LP_SIFTING that misses nothing. It keeps nothing of the round. */
-void lp_round_sift(lp_round *round, const lp_query *query, lp_sieve *sieve);
+/* Fills an empty sieve from a round of LP_SIFTING or LP_RANKING that misses nothing. `last` is for the
+ * second, or NULL: only rows in reach, up to that one, pass. The sieve keeps nothing of the round. */
+void lp_round_sift(lp_round *round, const lp_query *query, const lp_position *last, lp_sieve *sieve);
 /* The bytes that it holds. */
 uint64_t lp_round_size(const lp_round *round, const lp_query *query);
 void lp_round_clear(lp_round *round, const lp_query *query);

@@ -10,18 +10,16 @@ static lp_view bytes_of(const entry_name *name) {
     return (lp_view){(const uint8_t *)name, sizeof *name};
 }
 
-void lp_sieve_add(lp_sieve *sieve, const lp_query *query, const lp_piece *piece) {
+void lp_sieve_add(lp_sieve *sieve, const lp_piece *piece, const lp_selection *passing) {
     const lp_entry *entry = piece->entry;
-    lp_selection passing;
-    lp_piece_select(query, piece, &passing);
-    if (!passing.count)
+    if (!passing->count)
         return;
-    uint32_t *offsets = lp_arena_alloc(&sieve->arena, passing.count * sizeof *offsets);
-    for (uint32_t i = 0; i < passing.count; i++)
-        offsets[i] = (uint32_t)(lp_piece_row(piece, lp_selected(&passing, i)) - entry->first_row);
+    uint32_t *offsets = lp_arena_alloc(&sieve->arena, passing->count * sizeof *offsets);
+    for (uint32_t i = 0; i < passing->count; i++)
+        offsets[i] = (uint32_t)(lp_piece_row(piece, lp_selected(passing, i)) - entry->first_row);
     uint32_t number = lp_intern_add(&sieve->entries, bytes_of(&(entry_name){entry->file, entry->first_row}));
     if (number == sieve->passed.count)
-        LP_ARENA_PUSH(&sieve->arena, &sieve->passed, (lp_passed_rows){offsets, passing.count});
+        LP_ARENA_PUSH(&sieve->arena, &sieve->passed, (lp_passed_rows){offsets, passing->count});
 }
 
 bool lp_sieve_covers(const lp_sieve *sieve, const lp_query *query, const lp_position *start) {

@@ -1,5 +1,6 @@
 /* The rows that pass a lookup's conditions, for a stretch of its entries. Where the other columns are dear,
- * a round reads the conditions' columns alone into a sieve, and the next ones read only the rows in it. */
+ * a round reads the conditions' columns alone into a sieve, and the next ones read only the rows in it.
+ * Where a page is short, a round may likewise read the times alone, and keep the rows that make the page. */
 #pragma once
 
 #include "common/base/intern.h"
@@ -15,8 +16,7 @@ typedef struct {
     lp_arena arena;
 } lp_sieve;
 
-/* Takes a complete piece that was prepared for LP_SIFTING. */
-void lp_sieve_add(lp_sieve *sieve, const lp_query *query, const lp_piece *piece);
+void lp_sieve_add(lp_sieve *sieve, const lp_piece *piece, const lp_selection *passing);
 /* Whether it covers an entry that starts here, at or past its first. NULL is the very start. */
 bool lp_sieve_covers(const lp_sieve *sieve, const lp_query *query, const lp_position *start);
 /* For an entry that it covers; NULL where no row passed. */
