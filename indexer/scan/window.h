@@ -48,7 +48,7 @@ typedef struct {
     uint32_t rows;
     uint32_t entry_rows; /* the most in one entry */
     const lp_row_set *deleted;
-    const lp_pq_scanner *scanner; /* at this group, for hints */
+    lp_pq_scanner *scanner; /* at this group, for hints */
     lp_draft_sink *sink;
     void *context;
 } lp_window;

@@ -43,8 +43,24 @@ static uint32_t zones_between(const lp_pq_chunk_map *chunk, uint32_t first_row, 
     return zones;
 }
 
-static inline coding coding_of(const lp_pq_chunk_map *chunk, const lp_pq_hint *hint) {
-    coding c = {.candidates = zones_between(chunk, hint->first_row, hint->last_row),
+/* From this row to the next block. */
+static lp_pq_zone_run run_from(const lp_pq_chunk_map *chunk, uint32_t row) {
+    const lp_pq_piece *piece = lp_pq_piece_at(chunk, row);
+    uint32_t next = lp_pq_block_at_row(piece, row - piece->first_row) + 1;
+    uint32_t end =
+        next < piece->block_count ? piece->first_row + piece->blocks[next].mark.row : piece->end_row;
+    return (lp_pq_zone_run){row, LP_MIN(end, piece->end_row), zones_between(chunk, row, row)};
+}
+
+/* Hints are mostly made in order of their first rows, so that one search serves many. */
+static uint32_t candidates_near(const lp_pq_chunk_map *chunk, const lp_pq_hint *hint, lp_pq_zone_run *last) {
+    if (hint->first_row < last->first || hint->first_row >= last->end)
+        *last = run_from(chunk, hint->first_row);
+    return hint->last_row < last->end ? last->zones : zones_between(chunk, hint->first_row, hint->last_row);
+}
+
+static inline coding coding_of(const lp_pq_chunk_map *chunk, const lp_pq_hint *hint, uint32_t candidates) {
+    coding c = {.candidates = candidates,
                 .is_prefix = !lp_pq_codec_restarts(chunk->dictionary->format.codec)};
     c.by_rank = c.is_prefix || hint->first_row == hint->last_row;
     unsigned count = count_zones(c.candidates);
@@ -101,7 +117,7 @@ static void store_bits(lp_pq_hint *hint, bit_string zeros) {
     memcpy(hint->bits, &bits, sizeof bits);
 }
 
-lp_pq_hint lp_pq_hint_make(const lp_pq_group_map *map, const lp_pq_row_zones *recorded, lp_pq_rows rows) {
+lp_pq_hint lp_pq_hint_make(const lp_pq_group_map *map, lp_pq_row_zones *recorded, lp_pq_rows rows) {
     lp_pq_hint hint = {rows.items[0], rows.items[rows.count - 1]};
     if (rows.count > FEW_ROWS && hint.last_row - hint.first_row > rows.count * SCATTERED_STRIDE)
         return hint;
@@ -109,7 +125,7 @@ lp_pq_hint lp_pq_hint_make(const lp_pq_group_map *map, const lp_pq_row_zones *re
     uint64_t saved = 0;
     for (uint32_t i = 0, at = 0; i < map->hinted_count; i++) {
         const lp_pq_chunk_map *chunk = &map->chunks[map->hinted[i]];
-        coding c = coding_of(chunk, &hint);
+        coding c = coding_of(chunk, &hint, candidates_near(chunk, &hint, &recorded[i].last_run));
         if (at + c.width > LP_MAX_HINT_BITS)
             break;
         if (c.width == 0)
@@ -131,7 +147,8 @@ uint32_t lp_pq_hint_zones(const lp_pq_group_map *map, uint32_t leaf, const lp_pq
         bits |= ~(bit_string)0 << hint->bit_count;
     for (uint32_t i = 0, at = 0; i < map->hinted_count && map->hinted[i] <= leaf && at < hint->bit_count;
          i++) {
-        coding c = coding_of(&map->chunks[map->hinted[i]], hint);
+        const lp_pq_chunk_map *chunk = &map->chunks[map->hinted[i]];
+        coding c = coding_of(chunk, hint, zones_between(chunk, hint->first_row, hint->last_row));
         if (map->hinted[i] == leaf && at + c.width <= LP_MAX_HINT_BITS)
             return decode(c, (uint32_t)(bits >> at) & all_ones(c.width));
         at += c.width;

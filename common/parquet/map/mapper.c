@@ -143,6 +143,7 @@ static void note_dictionary(lp_pq_mapper *m, const lp_pq_column *c) {
     m->chunks.data[m->head_at] |= LP_PQ_IS_HINTED;
     m->recording = &m->recorded[m->hinted_count++];
     m->recording->legend = m->zoning.legend;
+    m->recording->last_run = (lp_pq_zone_run){0};
     memset(lp_buf_reserve(&m->recording->codes, m->rows), 0, m->rows);
 }
 

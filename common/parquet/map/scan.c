@@ -193,7 +193,7 @@ uint64_t lp_pq_scan_memory(const lp_pq_file *file, uint32_t group, const lp_path
     return LP_MIN(LP_PQ_READ_AHEAD, file->source.size) + passing + kept;
 }
 
-lp_pq_hint lp_pq_scan_hint(const lp_pq_scanner *scanner, const uint32_t *rows, size_t count) {
+lp_pq_hint lp_pq_scan_hint(lp_pq_scanner *scanner, const uint32_t *rows, size_t count) {
     assert(count > 0);
     if (!scanner->map)
         return (lp_pq_hint){rows[0], rows[count - 1]};

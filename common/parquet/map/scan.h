@@ -38,4 +38,4 @@ uint64_t lp_pq_scan_memory(const lp_pq_file *file, uint32_t group, const lp_path
                            size_t column_count);
 
 /* The hint for some rows of the group just scanned: at least one, ascending, from the start of the group. */
-lp_pq_hint lp_pq_scan_hint(const lp_pq_scanner *scanner, const uint32_t *rows, size_t count);
+lp_pq_hint lp_pq_scan_hint(lp_pq_scanner *scanner, const uint32_t *rows, size_t count);
