@@ -11,7 +11,7 @@
 #define UNSORTED_BYTES ((uint64_t)60 << 20)
 _Static_assert(UNSORTED_BYTES < LP_LEAST_BUILD_MEMORY, "the sorters need some of the least budget");
 
-enum { HASH_BYTES = 8, PROGRESS_STEP = 1 << 14 };
+enum { HASH_BYTES = 8 };
 
 typedef struct {
     lp_buf record;
@@ -77,40 +77,38 @@ typedef struct {
     const lp_sorter *sorter;
     lp_fragment_spec fragment;
     uint32_t number;
+    lp_sorter_reader *reader; /* while it is written */
     lp_part_ref written;
 } writing;
 
 typedef LP_VEC(writing) writings;
 
-static bool add_record(const writing *job, lp_record record, lp_part_writer *writer, lp_error *err) {
-    uint32_t ordinal = 0;
-    lp_take_varint32(&record.payload, &ordinal);
-    if (job->build->marks && job->build->marks[ordinal].retired)
-        return true;
-    lp_view key = lp_view_from(record.key, job->fragment.path->sorted ? 0 : HASH_BYTES);
-    return lp_part_add(writer, key, ordinal, record.payload, err);
-}
-
-static bool feed_part(void *context, lp_hash_range hashes, lp_part_writer *writer, lp_error *err) {
+static bool feed_part(void *context, lp_part_entry *out, lp_error *err) {
     const writing *job = context;
-    lp_sorter_reader *reader = lp_sorter_read(job->sorter, hashes.first, hashes.last);
+    const lp_mark *marks = job->build->marks;
     const lp_record *record;
     bool ok;
-    for (size_t count = 1; (ok = lp_sorter_next(reader, &record, err)) && record; count++) {
-        if (!(ok = add_record(job, *record, writer, err)))
+    while ((ok = lp_sorter_next(job->reader, &record, err)) && record) {
+        lp_view packed = record->payload;
+        lp_take_varint32(&packed, &out->ordinal);
+        if (!marks || !marks[out->ordinal].retired) {
+            out->key = lp_view_from(record->key, job->fragment.path->sorted ? 0 : HASH_BYTES);
+            out->packed = packed;
             break;
-        if (count % PROGRESS_STEP == 0)
-            lp_progress_add(&job->build->bar, PROGRESS_STEP);
+        }
     }
-    lp_sorter_reader_free(reader);
     return ok;
 }
 
 static bool write_part(void *context, size_t number, unsigned worker, lp_error *err) {
     (void)worker;
     writing *job = (writing *)context + number;
-    return lp_fragment_write_part(job->build->target, &job->fragment, job->number, feed_part, job,
-                                  &job->written, err);
+    lp_hash_range hashes = lp_hash_slice(job->number, job->fragment.part_count);
+    job->reader = lp_sorter_read(job->sorter, hashes.first, hashes.last);
+    bool ok = lp_fragment_write_part(job->build->target, &job->fragment, job->number, feed_part, job,
+                                     &job->written, err);
+    lp_sorter_reader_free(job->reader);
+    return ok;
 }
 
 static void add_writings(builder *build, uint32_t path, writings *jobs) {
@@ -118,10 +116,10 @@ static void add_writings(builder *build, uint32_t path, writings *jobs) {
     const lp_segment *files = &build->scan->files;
     const lp_sorter *sorter = build->sorters[path];
     uint32_t count = lp_fragment_part_count(access, lp_sorter_count(sorter).bytes, build->threads);
+    lp_fragment_spec fragment = {access, build->buckets, files->files, files->file_count,
+                                 count,  build->threads, &build->bar};
     for (uint32_t number = 0; number < count; number++)
-        LP_PUSH(jobs,
-                (writing){
-                    build, sorter, {access, build->buckets, files->files, files->file_count, count}, number});
+        LP_PUSH(jobs, (writing){build, sorter, fragment, number});
 }
 
 /* The longest first. That is often a sorted path, which is all one part. */

@@ -7,7 +7,7 @@
 #include "indexer/upkeep/purge.h"
 
 /* A blob of maps with this much that is live, and nothing of note that is not, is not worth copying. */
-enum { LARGE_MAPS_BYTES = 32 << 20, DEAD_SHARE = 4, PROGRESS_STEP = 1 << 14 };
+enum { LARGE_MAPS_BYTES = 32 << 20, DEAD_SHARE = 4 };
 
 #define NO_BLOB UINT32_MAX
 
@@ -161,39 +161,52 @@ static bool write_files(const lp_merge *merge, uint64_t read_ahead, lp_arena *ar
 
 typedef struct {
     const lp_merge *merge;
-    uint32_t path;
-    uint64_t read_ahead;
-    lp_progress_bar *bar;
+    lp_scan *scan;
+    lp_buf packed;
 } feeding;
 
-static bool feed_part(void *context, lp_hash_range hashes, lp_part_writer *writer, lp_error *err) {
-    const feeding *job = context;
-    lp_scan *scan = lp_scan_new(job->merge->base,
-                                &(lp_scan_options){job->path, hashes, job->merge->chosen, job->read_ahead});
-    lp_buf packed = {0};
+static bool feed_part(void *context, lp_part_entry *out, lp_error *err) {
+    feeding *job = context;
     lp_scanned next;
-    bool ok = true;
-    for (size_t count = 1; ok && (ok = lp_scan_next(scan, &next, err)) && next.entry; count++) {
-        uint32_t ordinal = job->merge->ordinals[next.segment][next.ordinal];
-        packed.len = 0;
-        ok = lp_pack_purged(&job->merge->base->table, &next, &packed, err) &&
-             (!packed.len || lp_part_add(writer, next.key, ordinal, lp_buf_view(&packed), err));
-        if (count % PROGRESS_STEP == 0)
-            lp_progress_add(job->bar, PROGRESS_STEP);
+    for (job->packed.len = 0; !job->packed.len;) {
+        if (!lp_scan_next(job->scan, &next, err))
+            return false;
+        if (!next.entry)
+            return true;
+        if (!lp_pack_purged(&job->merge->base->table, &next, &job->packed, err))
+            return false;
     }
-    lp_buf_free(&packed);
-    lp_scan_free(scan);
-    return ok;
+    *out = (lp_part_entry){next.key, lp_buf_view(&job->packed),
+                           job->merge->ordinals[next.segment][next.ordinal]};
+    return true;
 }
 
 typedef struct {
     lp_merge *merge;
     size_t first, step;
-    uint64_t read_ahead;
+    lp_merge_means means;
     lp_segment_ref *out;
     lp_part_ref *parts; /* for each task that is run */
     lp_progress_bar bar;
 } running;
+
+static bool write_part(running *all, const lp_merge_task *task, lp_part_ref *out, lp_error *err) {
+    const lp_merge *merge = all->merge;
+    lp_fragment_spec fragment = {.path = &merge->base->table.paths[task->path],
+                                 .buckets = merge->buckets,
+                                 .files = merge->files.items,
+                                 .file_count = (uint32_t)merge->files.count,
+                                 .part_count = task->count,
+                                 .threads = all->means.threads,
+                                 .bar = &all->bar};
+    lp_scan_options options = {task->path, lp_hash_slice(task->number, task->count), merge->chosen,
+                               all->means.read_ahead};
+    feeding job = {merge, lp_scan_new(merge->base, &options)};
+    bool ok = lp_fragment_write_part(merge->target, &fragment, task->number, feed_part, &job, out, err);
+    lp_buf_free(&job.packed);
+    lp_scan_free(job.scan);
+    return ok;
+}
 
 /* Only task 0 touches the merge's arena and `out`. */
 static bool run_task(void *context, size_t number, unsigned worker, lp_error *err) {
@@ -202,19 +215,14 @@ static bool run_task(void *context, size_t number, unsigned worker, lp_error *er
     lp_merge *merge = all->merge;
     const lp_merge_task *task = &merge->tasks.items[all->first + number * all->step];
     if (task == merge->tasks.items)
-        return write_files(merge, all->read_ahead, &merge->arena, all->out, err);
-    lp_fragment_spec fragment = {&merge->base->table.paths[task->path], merge->buckets, merge->files.items,
-                                 (uint32_t)merge->files.count, task->count};
-    return lp_fragment_write_part(merge->target, &fragment, task->number, feed_part,
-                                  &(feeding){merge, task->path, all->read_ahead, &all->bar},
-                                  &all->parts[number], err);
+        return write_files(merge, all->means.read_ahead, &merge->arena, all->out, err);
+    return write_part(all, task, &all->parts[number], err);
 }
 
 bool lp_merge_run(lp_merge *merge, size_t first, size_t step, lp_merge_means means, lp_segment_ref *out,
                   lp_error *err) {
     size_t count = (merge->tasks.count - first + step - 1) / step;
-    running all = {
-        merge, first, step, means.read_ahead, out, LP_ARENA_NEW(&merge->arena, lp_part_ref, count)};
+    running all = {merge, first, step, means, out, LP_ARENA_NEW(&merge->arena, lp_part_ref, count)};
     lp_progress_start(&all.bar, "merging", merge->entries / step);
     bool ok = lp_parallel(count, means.threads, run_task, &all, err);
     lp_progress_end(&all.bar);
