@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import os
 import random
+import uuid
 from decimal import Decimal
 
 import pyarrow as pa
@@ -244,6 +245,20 @@ def test_a_v2_checkpoint_reads_its_sidecars(root, lake):
     )
     lake.update()
     assert lake.column("n") == [1, 2, 3]
+
+
+def test_many_sidecars_all_count_and_a_missing_one_is_named(root, lake):
+    table = Delta(root, LONGS)
+    actions = [table.protocol("v2Checkpoint"), table.metadata(LONGS)]
+    for part in range(20):
+        files = [table.file(f"{n}.parquet", k=[1], n=[n]) for n in range(5 * part, 5 * part + 5)]
+        put(table.log / f"_sidecars/s{part}.parquet", add=[{"path": f["path"], "size": f["size"]} for f in files])
+        actions.append({"sidecar": {"path": f"s{part}.parquet"}})
+    (table.log / f"{5:020}.checkpoint.{uuid.UUID(int=1)}.json").write_text("\n".join(map(json.dumps, actions)))
+    lake.update()
+    assert sorted(lake.column("n")) == list(range(100))
+    (table.log / "_sidecars/s13.parquet").unlink()
+    assert "s13.parquet" in lake.refusal()
 
 
 @pytest.mark.parametrize("damage", ["gap", "torn"])

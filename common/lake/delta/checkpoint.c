@@ -1,8 +1,11 @@
 #include "common/lake/delta/checkpoint.h"
-#include "common/lake/names.h"
 
+#include "common/base/system.h"
 #include "common/base/text.h"
 #include "common/lake/listing.h"
+#include "common/lake/names.h"
+
+#define FILES_AT_ONCE 8
 
 // clang-format off
 #define TEXT {LP_STRING}
@@ -37,37 +40,39 @@ static const lp_type schema = NESTED(LP_STRUCT, actions);
 
 typedef struct {
     lp_store *table;
-    bool is_sidecar;
     lp_json_visitor *visit;
     void *context;
+    const char *const *names; /* of the files that are being read */
+    bool are_sidecars;
+
+    pthread_mutex_t lock; /* for the visitor, and all below */
+    LP_VEC(const char *) sidecars;
+    lp_arena arena;
 } checkpoint;
 
-static bool read_parquet(checkpoint *source, const char *name, lp_error *err);
-
 /* A sidecar is always in the table's own folder of them, however its path is spelt. */
-static bool read_sidecar(const checkpoint *parent, const json_t *action, lp_error *err) {
+static bool note_sidecar(checkpoint *source, const json_t *action, lp_error *err) {
     const char *path = lp_json_text(action, "path");
-
-    if (!path || parent->is_sidecar)
+    if (!path || source->are_sidecars)
         return lp_fail(err, LP_E_CORRUPT_DATA, "a sidecar action is malformed or out of place");
     lp_buf name = {0};
     lp_put_text(&name, "_delta_log/_sidecars/");
     lp_put_percent_decoded(&name, lp_base_name(path), false);
-    checkpoint source = *parent;
-    source.is_sidecar = true;
-    bool ok = read_parquet(&source, lp_buf_text(&name), err);
+    LP_ARENA_PUSH(&source->arena, &source->sidecars, lp_arena_text(&source->arena, lp_buf_view(&name)));
     lp_buf_free(&name);
-    return ok;
+    return true;
 }
 
 static bool take_action(void *context, json_t *line, lp_error *err) {
-    const checkpoint *source = context;
+    checkpoint *source = context;
     const json_t *action = json_object_get(line, "sidecar");
-    if (json_is_object(action))
-        return read_sidecar(source, action, err);
     /* These are tombstones kept for vacuuming, which take nothing from the checkpoint's own files. */
     json_object_del(line, "remove");
-    return source->visit(source->context, line, err);
+    pthread_mutex_lock(&source->lock);
+    bool ok = json_is_object(action) ? note_sidecar(source, action, err)
+                                     : source->visit(source->context, line, err);
+    pthread_mutex_unlock(&source->lock);
+    return ok;
 }
 
 static bool has_values(const lp_value *cells, size_t count) {
@@ -98,15 +103,27 @@ static bool read_parquet(checkpoint *source, const char *name, lp_error *err) {
                         &(lp_row_scan){columns, COLUMN_COUNT, .visit = take_row, .context = source}, err);
 }
 
-bool lp_delta_read_checkpoint(lp_store *table, const char *name, lp_json_visitor *visit, void *context,
-                              lp_error *err) {
-    checkpoint source = {table, false, visit, context};
-    if (!lp_view_ends_with(lp_view_of(name), LP_LITERAL(".json")))
-        return read_parquet(&source, name, err);
+static bool read_file(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker;
+    checkpoint *source = context;
+    const char *name = source->names[number];
+    if (source->are_sidecars || !lp_view_ends_with(lp_view_of(name), LP_LITERAL(".json")))
+        return read_parquet(source, name, err);
     lp_buf bytes = {0};
     bool ok =
-        lp_store_get(table, name, LP_MAX_METADATA_BYTES, &bytes, NULL, err) &&
-        (lp_json_each_line(lp_buf_view(&bytes), take_action, &source, err) || lp_fail_in(err, "%s", name));
+        lp_store_get(source->table, name, LP_MAX_METADATA_BYTES, &bytes, NULL, err) &&
+        (lp_json_each_line(lp_buf_view(&bytes), take_action, source, err) || lp_fail_in(err, "%s", name));
     lp_buf_free(&bytes);
+    return ok;
+}
+
+bool lp_delta_read_checkpoint(lp_store *table, const char *const *parts, size_t count, lp_json_visitor *visit,
+                              void *context, lp_error *err) {
+    checkpoint source = {table, visit, context, parts, .lock = PTHREAD_MUTEX_INITIALIZER};
+    bool ok = lp_parallel(count, FILES_AT_ONCE, read_file, &source, err);
+    source.names = source.sidecars.items;
+    source.are_sidecars = true;
+    ok = ok && lp_parallel(source.sidecars.count, FILES_AT_ONCE, read_file, &source, err);
+    lp_arena_free(&source.arena);
     return ok;
 }

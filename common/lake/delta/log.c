@@ -158,10 +158,13 @@ static bool keep_later_commits(delta_log *log, int64_t *version, lp_error *err) 
 static bool replay(delta_log *log, int64_t *version, lp_json_visitor *visit, void *context, lp_error *err) {
     const log_file *checkpoint = latest_checkpoint(log);
     *version = checkpoint ? checkpoint->version : -1;
-    bool ok = keep_later_commits(log, version, err);
-    for (uint64_t i = 0; ok && checkpoint && i < checkpoint->parts; i++)
-        ok = lp_delta_read_checkpoint(log->table, checkpoint[i].name, visit, context, err);
-    return ok && read_commits(log, play_commit, &(player){log, visit, context}, err);
+    size_t count = checkpoint ? checkpoint->parts : 0;
+    const char **parts = LP_ARENA_NEW(&log->arena, const char *, count);
+    for (size_t i = 0; i < count; i++)
+        parts[i] = checkpoint[i].name;
+    return keep_later_commits(log, version, err) &&
+           lp_delta_read_checkpoint(log->table, parts, count, visit, context, err) &&
+           read_commits(log, play_commit, &(player){log, visit, context}, err);
 }
 
 bool lp_delta_replay(lp_store *table, int64_t *version, lp_json_visitor *visit, void *context,
