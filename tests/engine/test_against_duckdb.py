@@ -152,7 +152,7 @@ def test_aggregates_give_the_same_groups(server, db, seed):
         order = [f"{figures[0]} DESC NULLS LAST"] * bool(top) + [f"{n + 1} NULLS FIRST" for n in range(len(labels))]
         want = db.sql(
             f"SELECT {', '.join(labels + figures)} FROM t WHERE {conditions} GROUP BY ALL "
-            f"ORDER BY {', '.join(order or ['1'])} LIMIT {top or 10**9}"
+            f"ORDER BY {', '.join(order or ['1'])}"
         ).fetchall()
         if not labels and not db.sql(f"SELECT n FROM t WHERE {conditions} LIMIT 1").fetchall():
             want = [[0 if metric == "count" else None for metric in metrics]]
@@ -162,4 +162,5 @@ def test_aggregates_give_the_same_groups(server, db, seed):
         if status == 422 and "memory" in got["error"]["message"] and len(want) > 2000:
             continue
         got = json.loads(json.dumps(got["groups"], default=lambda real: float(real.text)))
-        assert got == [{n: as_in_json(n, value) for n, value in zip(names, row, strict=True)} for row in want], params
+        want = [{n: as_in_json(n, value) for n, value in zip(names, row, strict=True)} for row in want[:top]]
+        assert got == want, params

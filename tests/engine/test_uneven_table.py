@@ -171,8 +171,8 @@ def test_pages_and_streams_join_up(server, db, seed):
 
 def test_a_batch_gives_each_lookup_its_first_rows(server, db, seed):
     rng = random.Random(seed + 1)
-    for _ in range(6):
-        requests, wants = zip(*(random_lookup(rng, db) for _ in range(3)), strict=True)
+    for _ in range(10):
+        requests, wants = zip(*(random_lookup(rng, db) for _ in range(2)), strict=True)
         pages = product.parse(server.send("POST", "/batch", json.dumps({"requests": requests}))[1])["results"]
         for request, want, page in zip(requests, wants, pages, strict=True):
             assert "rows" in page, page
