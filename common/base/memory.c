@@ -2,9 +2,7 @@
 
 #include "common/base/buf.h"
 
-#include <malloc.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
 static void *present(void *block) {
     if (!block) {
@@ -20,14 +18,6 @@ void *lp_alloc(size_t size) {
 
 void *lp_alloc_zeroed(size_t count, size_t size) {
     return present(calloc(LP_MAX(count, 1), LP_MAX(size, 1)));
-}
-
-void *lp_alloc_huge(size_t size) {
-    if (size < LP_HUGE_PAGE_BYTES)
-        return lp_alloc(size);
-    void *block = present(memalign(LP_HUGE_PAGE_BYTES, size));
-    madvise(block, size - size % LP_HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-    return block;
 }
 
 void *lp_resize(void *block, size_t count, size_t size) {

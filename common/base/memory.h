@@ -6,13 +6,8 @@
 
 #include <stdlib.h>
 
-#define LP_HUGE_PAGE_BYTES ((size_t)2 << 20)
-
 void *lp_alloc(size_t size) __attribute__((malloc, returns_nonnull));
 void *lp_alloc_zeroed(size_t count, size_t size) __attribute__((malloc, returns_nonnull));
-/* For a block that will be filled. From LP_HUGE_PAGE_BYTES up it asks for huge pages, and so takes one page
- * fault where lp_alloc would take 512. */
-void *lp_alloc_huge(size_t size) __attribute__((malloc, returns_nonnull));
 void *lp_resize(void *block, size_t count, size_t size) __attribute__((returns_nonnull));
 char *lp_strdup(const char *text) __attribute__((malloc, returns_nonnull));
 char *lp_format(const char *format, ...) LP_PRINTF(1, 2) __attribute__((malloc, returns_nonnull));

@@ -5,12 +5,6 @@ enum { PREFETCHED_TIES = 1024 };
 /* Where ties go this deep, comparing whole keys beats ranking them eight bytes at a time. */
 enum { DEEPEST_RANK = 128 };
 
-/* A large pile grows by huge pages, a thirty-second or so at a time. */
-static size_t next_chunk_bytes(const lp_pile *pile) {
-    size_t pages = pile->chunk_bytes / LP_HUGE_PAGE_BYTES;
-    return pages < 4 ? LP_PILE_CHUNK_BYTES : (pages / 32 + 1) * LP_HUGE_PAGE_BYTES;
-}
-
 /* A chunk that has room, and so will not move. */
 static lp_buf *chunk_with_room(lp_pile *to, size_t len) {
     lp_buf *chunk = to->chunks_used ? &to->chunks.items[to->chunks_used - 1] : NULL;
@@ -20,10 +14,10 @@ static lp_buf *chunk_with_room(lp_pile *to, size_t len) {
         LP_PUSH(&to->chunks, (lp_buf){0});
     chunk = &to->chunks.items[to->chunks_used++];
     if (len >= chunk->capacity) {
-        size_t capacity = LP_MAX(len + 1, next_chunk_bytes(to));
+        size_t capacity = LP_MAX(len + 1, LP_PILE_CHUNK_BYTES);
         to->chunk_bytes += capacity - chunk->capacity;
         free(chunk->data);
-        *chunk = (lp_buf){.data = lp_alloc_huge(capacity), .capacity = capacity};
+        *chunk = (lp_buf){.data = lp_alloc(capacity), .capacity = capacity};
     }
     chunk->len = 0;
     return chunk;
@@ -115,7 +109,7 @@ static bool is_sorted(const lp_pile *pile) {
 void lp_pile_sort(lp_pile *pile) {
     if (is_sorted(pile))
         return;
-    lp_ranked *scratch = lp_alloc_huge((pile->slots.count + 1) * sizeof *scratch);
+    lp_ranked *scratch = lp_resize(NULL, pile->slots.count + 1, sizeof *scratch);
     sort_slots(pile->slots.items, scratch, pile->slots.count, 0);
     free(scratch);
 }
