@@ -12,6 +12,13 @@ typedef struct {
     const lp_entry *entry;
 } candidate;
 
+/* The first comes first. Unless they are in order they are a heap, since a round may take only a few. */
+typedef struct {
+    candidate *items;
+    size_t count;
+    bool in_order;
+} candidates;
+
 typedef struct {
     lp_round *round;
     const lp_goal *goal;
@@ -22,10 +29,6 @@ typedef struct {
     lp_readiness readiness;
 } chooser;
 
-static int compare_candidates(const void *a, const void *b, void *query) {
-    return lp_query_order(query, &((const candidate *)a)->start, &((const candidate *)b)->start);
-}
-
 static bool is_of_use(const chooser *c, const candidate *next) {
     const lp_query *query = c->maker.query;
     if (next->entry->latest < query->from || next->entry->earliest >= query->to ||
@@ -35,22 +38,47 @@ static bool is_of_use(const chooser *c, const candidate *next) {
     return !query->has_cursor || lp_query_order(query, &query->cursor.after, &end) < 0;
 }
 
+static bool precedes(const lp_query *query, const candidate *a, const candidate *b) {
+    return lp_query_order(query, &a->start, &b->start) < 0;
+}
+
+static void sink(const lp_query *query, candidates *heap, size_t at) {
+    candidate *items = heap->items, sinking = items[at];
+    for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
+        child += child + 1 < heap->count && precedes(query, &items[child + 1], &items[child]);
+        if (precedes(query, &sinking, &items[child]))
+            break;
+        items[at] = items[child];
+    }
+    items[at] = sinking;
+}
+
+static void drop_first(const lp_query *query, candidates *list) {
+    list->count--;
+    if (list->in_order) {
+        list->items++;
+    } else {
+        *list->items = list->items[list->count];
+        sink(query, list, 0);
+    }
+}
+
 /* Entries mostly come in time order already. */
-static candidate *list_candidates(chooser *c, const lp_view *key, const lp_entries *entries, size_t *count) {
+static candidates list_candidates(chooser *c, const lp_view *key, const lp_entries *entries) {
     const lp_query *query = c->maker.query;
-    candidate *list = lp_arena_alloc(&c->round->arena, entries->count * sizeof *list), *next = list;
-    bool sorted = true;
+    candidates list = {lp_arena_alloc(&c->round->arena, entries->count * sizeof *list.items),
+                       .in_order = true};
     for (size_t i = 0; i < entries->count; i++) {
         const lp_entry *entry = &entries->items[query->direction > 0 ? i : entries->count - 1 - i];
+        candidate *next = &list.items[list.count];
         *next = (candidate){lp_entry_start(query, entry, key), entry};
         if (!is_of_use(c, next))
             continue;
-        sorted = sorted && (next == list || lp_query_order(query, &next[-1].start, &next->start) < 0);
-        next++;
+        list.in_order = list.in_order && (!list.count || precedes(query, next - 1, next));
+        list.count++;
     }
-    *count = (size_t)(next - list);
-    if (!sorted)
-        qsort_r(list, *count, sizeof *list, compare_candidates, (void *)query);
+    for (size_t at = list.in_order ? 0 : list.count / 2; at--;)
+        sink(query, &list, at);
     return list;
 }
 
@@ -138,11 +166,10 @@ static bool goes_on(const chooser *c) {
 }
 
 static void take_entries(chooser *c, const lp_view *key, const lp_entries *entries, lp_error *err) {
-    size_t count;
-    const candidate *list = list_candidates(c, key, entries, &count);
+    candidates list = list_candidates(c, key, entries);
     c->round->work += entries->count;
-    for (size_t i = 0; i < count && goes_on(c) && !stops_at(c, &list[i].start); i++)
-        take(c, &list[i], err);
+    for (; list.count && goes_on(c) && !stops_at(c, &list.items->start); drop_first(c->maker.query, &list))
+        take(c, list.items, err);
 }
 
 static void take_key(chooser *c, lp_error *err) {
