@@ -1,12 +1,12 @@
 #include "common/query/page.h"
 
+#include <math.h>
+
 enum {
     /* The first round supposes that conditions let only one row in so many through, */
     FIRST_PESSIMISM = 16,
     /* but takes on no more than this many rows that it may not need. */
     MOST_SPARE_ROWS = 256 << 10,
-    /* A later one supposes this many times fewer than have passed so far. */
-    LATER_PESSIMISM = 4,
 };
 
 typedef struct {
@@ -22,9 +22,12 @@ typedef struct {
     lp_time earliest, latest; /* a row outside these cannot be among those wanted */
 } matches;
 
+/* A later round supposes a smaller share than has passed so far: by three standard errors, and a quarter more
+ * since the share drifts. */
 static double guess_selectivity(const lp_page *page) {
+    double passed = (double)(page->count + 1);
     if (page->rounds)
-        return (double)(page->count + 1) / (double)(page->work + 1) / LATER_PESSIMISM;
+        return passed / (double)(page->work + 1) / (1.25 + 3 / sqrt(passed));
     return LP_MAX(1.0 / FIRST_PESSIMISM, (double)page->room / (double)(page->room + MOST_SPARE_ROWS));
 }
 

@@ -153,7 +153,7 @@ def as_lists(rows):
 
 
 def random_lookup(rng, db):
-    params, conditions = random_selection(rng, rng.choice([1, 1, 2, 3]))
+    params, conditions = random_selection(rng, rng.choice([0, 1, 1, 2, 3]))
     columns, order = ",".join(["n", *rng.sample(SHOWN[1:], rng.choice([0, 1, 3]))]), rng.choice(["asc", "desc"])
     by = "rank, " * (params.get("by") == "rank") + "ts NULLS FIRST, part, place"
     want = as_lists(db.sql(f"SELECT {columns} FROM t WHERE {conditions} ORDER BY {by}").fetchall())
