@@ -49,12 +49,14 @@ static void put_items(lp_buf *out, const lp_value *nested, uint64_t *extent) {
         put_cell(out, item, extent);
 }
 
-void lp_put_cells(lp_buf *payloads, const lp_value *const *columns, size_t column_count, size_t first,
-                  size_t count) {
+void lp_put_cells(lp_buf *payloads, const lp_value *const *columns, size_t column_count, size_t left_out,
+                  size_t first, size_t count) {
     uint64_t extents[LP_CELL_BLOCK_ROWS] = {0};
     for (size_t i = 0; i < count; i++)
         payloads[i].len = 0;
     for (size_t c = 0; c < column_count; c++) {
+        if (c == left_out)
+            continue;
         const lp_value *cells = columns[c] + first;
         for (size_t i = 0; i < count; i++)
             put_cell(&payloads[i], &cells[i], &extents[i]);
@@ -104,7 +106,8 @@ static void gather_short_strings(lp_value *cells, size_t count, lp_arena *arena)
         }
 }
 
-void lp_take_cells(lp_packed_rows *packed, lp_value *const *columns, size_t column_count, lp_arena *arena) {
+void lp_take_cells(lp_packed_rows *packed, lp_value *const *columns, size_t column_count, size_t left_out,
+                   lp_arena *arena) {
     lp_buf_reserve(&packed->bytes, SHORT_BYTES); /* the last load runs over */
     const uint8_t *cursors[LP_CELL_BLOCK_ROWS];
     for (size_t first = 0; first < packed->starts.count; first += LP_CELL_BLOCK_ROWS) {
@@ -112,6 +115,8 @@ void lp_take_cells(lp_packed_rows *packed, lp_value *const *columns, size_t colu
         for (size_t i = 0; i < count; i++)
             cursors[i] = packed->bytes.data + packed->starts.items[first + i];
         for (size_t c = 0; c < column_count; c++) {
+            if (c == left_out)
+                continue;
             lp_value *cells = columns[c] + first;
             for (size_t i = 0; i < count; i++) {
                 __builtin_prefetch(cursors[i] + 64); /* too many rows at once for the processor to foresee */

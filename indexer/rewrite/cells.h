@@ -12,9 +12,10 @@
 
 #define LP_CELL_BLOCK_ROWS 64
 
-/* Makes `payloads[i]` row `first + i` of columns[c][row], for at most LP_CELL_BLOCK_ROWS rows. */
-void lp_put_cells(lp_buf *payloads, const lp_value *const *columns, size_t column_count, size_t first,
-                  size_t count);
+/* Makes `payloads[i]` row `first + i` of columns[c][row], for at most LP_CELL_BLOCK_ROWS rows. The column
+ * numbered `left_out`, if there is one, takes no room. */
+void lp_put_cells(lp_buf *payloads, const lp_value *const *columns, size_t column_count, size_t left_out,
+                  size_t first, size_t count);
 
 /* At least the memory that a payload's nested values take once unpacked, which can be 16 times its size.
  * Its last byte holds the logarithm. */
@@ -28,5 +29,6 @@ typedef struct {
     LP_VEC(size_t) starts;
 } lp_packed_rows;
 
-/* Fills columns[c][row]. The values borrow from `packed` and the arena. */
-void lp_take_cells(lp_packed_rows *packed, lp_value *const *columns, size_t column_count, lp_arena *arena);
+/* Fills columns[c][row], but for the one left out. The values borrow from `packed` and the arena. */
+void lp_take_cells(lp_packed_rows *packed, lp_value *const *columns, size_t column_count, size_t left_out,
+                   lp_arena *arena);

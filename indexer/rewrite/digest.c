@@ -19,9 +19,11 @@ static uint64_t stir_items(uint64_t hash, const lp_value *nested) {
 void lp_hash_rows(const lp_value *const *columns, size_t column_count, size_t first, size_t count,
                   uint64_t *hashes) {
     memset(hashes, 0, count * sizeof *hashes);
-    for (size_t c = 0; c < column_count; c++)
+    for (size_t c = 0; c < column_count; c++) {
+        const lp_value *cells = columns[c] + first;
         for (size_t i = 0; i < count; i++)
-            hashes[i] = stir_cell(hashes[i], &columns[c][first + i]);
+            hashes[i] = stir_cell(hashes[i], &cells[i]);
+    }
     for (size_t i = 0; i < count; i++)
         hashes[i] = lp_stir(hashes[i], column_count);
 }

@@ -19,7 +19,6 @@ typedef struct {
     /* For the thread that takes a batch. */
     lp_sorter_reader *reader;
     const lp_record *next; /* NULL at the end */
-    lp_buf last_key;
 
     /* For the thread that appends one. */
     lp_staged *staged;
@@ -38,16 +37,13 @@ static bool take_batch(void *context, unsigned slot, bool *found, lp_error *err)
     *found = job->next;
     into->bucket = *found ? lp_record_bucket(shape, job->next) : 0;
     lp_batch_clear(into);
-    for (bool full = false; job->next && lp_record_bucket(shape, job->next) == into->bucket;) {
+    while (job->next && lp_record_bucket(shape, job->next) == into->bucket) {
         lp_view key = lp_record_key(job->next);
-        uint64_t bytes = lp_batch_bytes(into, &shape->design);
-        if (full && (bytes > 2 * job->batch_bytes || !lp_view_equal(key, lp_buf_view(&job->last_key))))
+        bool is_new = !lp_batch_ends_with(into, key);
+        if (lp_batch_bytes(into, &shape->design) >= (is_new ? 1 : 2) * job->batch_bytes)
             break;
-        if (!full && bytes >= job->batch_bytes) {
-            full = true;
-            job->last_key.len = 0;
-            lp_put_view(&job->last_key, key);
-        }
+        if (is_new)
+            lp_batch_start_key(into, key);
         lp_batch_add(into, job->next->payload);
         if (!lp_sorter_next(job->reader, &job->next, err))
             return false;
@@ -57,8 +53,7 @@ static bool take_batch(void *context, unsigned slot, bool *found, lp_error *err)
 
 static bool encode_batch(void *context, unsigned slot, lp_error *err) {
     const writing *job = context;
-    return lp_batch_encode(&job->order->batches[slot], &job->order->shape->design, &(double){job->ratio},
-                           err);
+    return lp_batch_encode(&job->order->batches[slot], job->order->shape, &(double){job->ratio}, err);
 }
 
 static bool upload_bytes(void *context, lp_view bytes, lp_error *err) {
@@ -120,11 +115,6 @@ static bool start_taking(writing *job, lp_error *err) {
     return lp_sorter_next(job->reader, &job->next, err);
 }
 
-static void stop_taking(writing *job) {
-    lp_sorter_reader_free(job->reader);
-    lp_buf_free(&job->last_key);
-}
-
 /* A wide table's batch has only a few row groups, so a trial at the start of each would cost much. */
 static bool sample_ratio(writing *job, lp_error *err) {
     const lp_file_order *order = job->order;
@@ -133,8 +123,8 @@ static bool sample_ratio(writing *job, lp_error *err) {
     writing sample = {order, job->batch_bytes / SAMPLES_A_BATCH};
     bool found;
     bool ok = start_taking(&sample, err) && take_batch(&sample, 0, &found, err) &&
-              (!found || lp_batch_encode(order->batches, &order->shape->design, &job->ratio, err));
-    stop_taking(&sample);
+              (!found || lp_batch_encode(order->batches, order->shape, &job->ratio, err));
+    lp_sorter_reader_free(sample.reader);
     return ok;
 }
 
@@ -151,6 +141,6 @@ bool lp_write_files(const lp_file_order *order, lp_staged *staged, lp_arena *are
               lp_pipeline(&stages, &job, order->threads, err) && close_file(&job, err);
     lp_pq_writer_free(job.writer);
     lp_upload_abort(job.upload);
-    stop_taking(&job);
+    lp_sorter_reader_free(job.reader);
     return ok;
 }

@@ -95,7 +95,8 @@ static bool take_block(slice_reader *reader, const lp_value *const *columns, uin
     uint64_t hashes[LP_CELL_BLOCK_ROWS];
     lp_hash_rows(columns, column_count(reader), first, count, hashes);
     if (source->sorter)
-        lp_put_cells(reader->payloads, columns, column_count(reader), first, count);
+        lp_put_cells(reader->payloads, columns, column_count(reader), lp_column_in_key(source->shape), first,
+                     count);
     for (size_t i = 0, row = first; i < count; i++, row++) {
         if (lp_row_set_has(&reader->deleted, first_row + row))
             continue;
