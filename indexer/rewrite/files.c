@@ -37,6 +37,8 @@ static bool take_batch(void *context, unsigned slot, bool *found, lp_error *err)
     *found = job->next;
     into->bucket = *found ? lp_record_bucket(shape, job->next) : 0;
     lp_batch_clear(into);
+    lp_buf_reserve(&into->rows.bytes,
+                   *found ? job->batch_bytes : 0); /* growing would touch twice the pages */
     while (job->next && lp_record_bucket(shape, job->next) == into->bucket) {
         lp_view key = lp_record_key(job->next);
         bool is_new = !lp_batch_ends_with(into, key);

@@ -31,7 +31,7 @@ typedef struct {
     lp_row_set deleted;
     lp_binding *bindings;     /* for each column; NULL where the file has the output's schema */
     const lp_value **columns; /* the batch, in the output's types */
-    lp_buf key, payloads[LP_CELL_BLOCK_ROWS];
+    lp_buf keys[LP_CELL_BLOCK_ROWS], payloads[LP_CELL_BLOCK_ROWS];
     lp_digest digest;
     lp_arena arena, batch_arena;
 } slice_reader;
@@ -97,6 +97,10 @@ static bool take_block(slice_reader *reader, const lp_value *const *columns, uin
     if (source->sorter)
         lp_put_cells(reader->payloads, columns, column_count(reader), lp_column_in_key(source->shape), first,
                      count);
+    for (size_t i = 0, row = first; source->sorter && i < count; i++, row++) {
+        reader->keys[i].len = 0;
+        lp_put_sort_key(&reader->keys[i], source->shape, columns, row, reader->file_number, first_row + row);
+    }
     for (size_t i = 0, row = first; i < count; i++, row++) {
         if (lp_row_set_has(&reader->deleted, first_row + row))
             continue;
@@ -104,9 +108,7 @@ static bool take_block(slice_reader *reader, const lp_value *const *columns, uin
         reader->digest.sum += hashes[i];
         if (!source->sorter)
             continue;
-        reader->key.len = 0;
-        lp_put_sort_key(&reader->key, source->shape, columns, row, reader->file_number, first_row + row);
-        lp_record record = {lp_buf_view(&reader->key), lp_buf_view(&reader->payloads[i])};
+        lp_record record = {lp_buf_view(&reader->keys[i]), lp_buf_view(&reader->payloads[i])};
         if (!lp_sorter_add(source->sorter, reader->producer, record, err))
             return false;
     }
@@ -161,9 +163,10 @@ static bool slice_task(void *context, size_t number, unsigned worker, lp_error *
     part->digest = reader.digest;
     lp_pq_close(reader.file);
     free(reader.deleted.words);
-    lp_buf_free(&reader.key);
-    for (size_t i = 0; i < LP_CELL_BLOCK_ROWS; i++)
+    for (size_t i = 0; i < LP_CELL_BLOCK_ROWS; i++) {
+        lp_buf_free(&reader.keys[i]);
         lp_buf_free(&reader.payloads[i]);
+    }
     lp_arena_free(&reader.arena);
     lp_arena_free(&reader.batch_arena);
     return ok;
