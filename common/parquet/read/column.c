@@ -2,6 +2,8 @@
 
 #include "common/parquet/decode/plain.h"
 
+enum { INDICES_AT_ONCE = 1024, MOST_DECODED_NUMBERS = 4096 };
+
 void lp_pq_column_start(lp_pq_column *column, const lp_pq_leaf *leaf, const lp_pq_chunk *chunk, uint32_t rows,
                         const lp_pq_source *source, lp_view bytes, lp_pq_codecs *codecs) {
     column->leaf = leaf;
@@ -106,19 +108,42 @@ static bool decode_dictionary(lp_pq_column *c, lp_error *err) {
            lp_pq_damaged(err, LP_PQ_BAD_VALUES);
 }
 
+/* Decoded, a large dictionary of numbers would take two to four times the memory, and mostly be used once. */
+static bool stays_stored(const lp_pq_column *c) {
+    lp_pq_physical physical = c->leaf->physical;
+    bool is_number = physical == LP_PQ_INT32 || physical == LP_PQ_INT64 || physical == LP_PQ_FLOAT ||
+                     physical == LP_PQ_DOUBLE;
+    return is_number && c->dictionary_count > MOST_DECODED_NUMBERS &&
+           c->dictionary_values.runs.rest.len / c->leaf->width >= c->dictionary_count;
+}
+
+/* Each move is of eight bytes, and may run into the slack of the page. */
+static void look_up_stored(const lp_pq_column *c, const uint32_t *indices, size_t count, lp_value *out) {
+    const uint8_t *stored = c->dictionary_values.runs.rest.data;
+    size_t width = c->leaf->width;
+    uint8_t gathered[INDICES_AT_ONCE * sizeof(uint64_t)];
+    for (size_t i = 0; i < count; i++)
+        memcpy(gathered + i * width, stored + indices[i] * width, sizeof(uint64_t));
+    lp_pq_convert_fixed(c->leaf, gathered, count, out);
+}
+
 static bool look_up(lp_pq_column *c, size_t count, lp_value *out, lp_error *err) {
-    if (c->dictionary.count < c->dictionary_count && !decode_dictionary(c, err))
+    bool is_stored = stays_stored(c);
+    if (!is_stored && c->dictionary.count < c->dictionary_count && !decode_dictionary(c, err))
         return false;
     const lp_value *dictionary = c->dictionary.items;
-    uint32_t indices[1024];
+    uint32_t indices[INDICES_AT_ONCE];
     for (size_t n; count; count -= n, out += n) {
         n = LP_MIN(count, LP_COUNT(indices));
         if (!lp_pq_runs_read(&c->page.values.runs, n, indices))
             return lp_pq_damaged(err, LP_PQ_BAD_VALUES);
         if (!lp_pq_all_below(indices, n, c->dictionary_count))
             return lp_pq_damaged(err, LP_PQ_BAD_INDEX);
-        for (size_t i = 0; i < n; i++)
-            out[i] = dictionary[indices[i]];
+        if (is_stored)
+            look_up_stored(c, indices, n, out);
+        else
+            for (size_t i = 0; i < n; i++)
+                out[i] = dictionary[indices[i]];
     }
     return true;
 }

@@ -29,7 +29,7 @@ typedef struct {
     lp_pq_page page;
     uint32_t next_entry;
 
-    lp_pq_values dictionary_values; /* decoded into `dictionary` when first used */
+    lp_pq_values dictionary_values; /* decoded into `dictionary` when first used, but for many numbers */
     uint32_t dictionary_count;
     LP_VEC(lp_value) dictionary;
     lp_buf dictionary_space;
