@@ -95,6 +95,7 @@ def test_a_listing_goes_past_its_first_page(place):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("place", ["s3", "az"], indirect=True)  # The GCS emulator takes minutes to fill.
 def test_a_long_listing_goes_by_its_folders(place):
     first = {f"a/y=1/d={day} +%/{n}" for day in range(4) for n in range(2600)}
     names = first | {"a/top", "a/y=1/d=0 +%.x", "a/y=2/d=0/deep/er", "a/y=2/loose", "z", "z-z/1"}
