@@ -2,21 +2,6 @@
 
 #include <inttypes.h>
 
-/* A lookup with conditions on the lake reads their columns first, at the price of a round, where it would
- * otherwise decode or fetch more than this. Either takes about as long as a standard store's round trip. */
-enum { MOST_UNSIFTED_BYTES = 24 << 20, MOST_UNSIFTED_READS = 64 << 20 };
-
-/* A page that takes under one row in so many of its round reads their times first, past that same size of
- * fetch. A local round costs next to nothing, so there it starts sooner. */
-enum { LEAST_RANKED_SURPLUS = 8, MOST_UNRANKED_LOCAL_READS = 4 << 20 };
-
-/* Past this many rows, touching fresh memory for more takes longer than another round would. */
-enum { LOCAL_ROUND_ROWS = 512 << 10, REMOTE_ROUND_ROWS = 2 << 20 };
-
-static bool aggregates(const lp_ask *ask) {
-    return ask->query.kind == LP_AGGREGATE;
-}
-
 void lp_ask_fail(lp_ask *ask, const lp_error *err) {
     if (ask->failure)
         return;
@@ -37,7 +22,7 @@ void lp_ask_start(lp_ask *ask, const lp_params *params, lp_open_table *table, co
     }
     ask->state = ask->query.has_cursor ? LP_ASK_CHECKING : LP_ASK_CHOOSING;
     size_t scale = ask->query.streams && table->is_remote ? terms->stream_scale : 1;
-    if (!aggregates(ask))
+    if (!lp_ask_aggregates(ask))
         ask->page = (lp_page){.room = scale * ask->query.limit, .most_bytes = terms->page_bytes};
 }
 
@@ -76,79 +61,6 @@ static lp_readiness check_cursor(lp_ask *ask, lp_reader *reader, lp_error *err) 
     return LP_READY;
 }
 
-static lp_readiness fill_round(lp_ask *ask, lp_goal goal, lp_reader *reader, lp_caches caches,
-                               lp_error *err) {
-    goal.stage = ask->stage;
-    goal.sieve = &ask->sieve;
-    lp_round_clear(&ask->round, &ask->query);
-    return lp_round_choose(&ask->round, &ask->query, &goal, reader, caches, err);
-}
-
-static uint64_t bytes_to_read(lp_ask *ask) {
-    lp_arena arena = {0};
-    lp_needs needs = {0};
-    lp_needs_add(&needs, &ask->query, &ask->round, ask, &arena);
-    lp_group_reads reads = lp_group_reads_plan(&needs, &arena);
-    uint64_t bytes = 0;
-    LP_EACH (read, &reads)
-        bytes += read->bytes;
-    lp_arena_free(&arena);
-    return bytes;
-}
-
-/* Reads everything at once while that is cheap. From the first round that is not, it sifts by turns. */
-static lp_readiness choose_filtered_round(lp_ask *ask, lp_goal goal, lp_reader *reader, lp_caches caches,
-                                          lp_error *err) {
-    if (ask->stage == LP_AT_ONCE) {
-        lp_goal trial = goal;
-        trial.bytes = LP_MIN(goal.bytes, MOST_UNSIFTED_BYTES);
-        lp_readiness readiness = fill_round(ask, trial, reader, caches, err);
-        if (readiness != LP_READY)
-            return readiness;
-        if (!lp_round_may_be_sifted(&ask->round, &ask->query))
-            return ask->round.is_full ? fill_round(ask, goal, reader, caches, err) : LP_READY;
-        if (!ask->round.is_full && bytes_to_read(ask) <= MOST_UNSIFTED_READS)
-            return LP_READY;
-    }
-    ask->stage = lp_sieve_covers(&ask->sieve, &ask->query, goal.resume) ? LP_SIFTED : LP_SIFTING;
-    if (ask->stage == LP_SIFTING)
-        lp_sieve_clear(&ask->sieve);
-    return fill_round(ask, goal, reader, caches, err);
-}
-
-/* An entry gives only its first and last time, so even a page of one row takes on all of the entry's rows. */
-static bool is_worth_ranking(lp_ask *ask) {
-    uint64_t most_reads = ask->table->is_remote ? MOST_UNSIFTED_READS : MOST_UNRANKED_LOCAL_READS;
-    return !ask->query.streams && ask->round.rows > LEAST_RANKED_SURPLUS * ask->page.room &&
-           ask->round.pieces.items->missing > 1 && bytes_to_read(ask) > most_reads;
-}
-
-static lp_readiness choose_plain_round(lp_ask *ask, lp_goal goal, lp_reader *reader, lp_caches caches,
-                                       lp_error *err) {
-    ask->stage = lp_sieve_covers(&ask->sieve, &ask->query, goal.resume) ? LP_SIFTED : LP_AT_ONCE;
-    lp_readiness readiness = fill_round(ask, goal, reader, caches, err);
-    if (readiness != LP_READY || ask->stage == LP_SIFTED || !is_worth_ranking(ask))
-        return readiness;
-    ask->stage = LP_RANKING;
-    lp_sieve_clear(&ask->sieve);
-    return fill_round(ask, goal, reader, caches, err);
-}
-
-static lp_readiness choose_round(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_error *err) {
-    lp_goal goal = aggregates(ask) ? lp_groups_aim(&ask->groups) : lp_page_aim(&ask->page);
-    goal.bytes = ask->round_bytes;
-    goal.most_rows = ask->table->is_remote ? REMOTE_ROUND_ROWS : LOCAL_ROUND_ROWS;
-    if (ask->query.kind == LP_EXPLAIN)
-        caches.data = NULL;
-    lp_readiness readiness = aggregates(ask) ? fill_round(ask, goal, reader, caches, err)
-                             : ask->query.filters.count
-                                 ? choose_filtered_round(ask, goal, reader, caches, err)
-                                 : choose_plain_round(ask, goal, reader, caches, err);
-    if (readiness == LP_READY)
-        ask->state = LP_ASK_READING;
-    return readiness;
-}
-
 static lp_readiness make_cursor(lp_ask *ask, lp_reader *reader, lp_arena *arena, lp_error *err) {
     lp_cursor cursor = {.after = ask->page.after, .version = ask->table->bound.snapshot->manifest.version};
     lp_readiness readiness = digest_at(ask, &cursor, reader, &cursor.digest, err);
@@ -166,7 +78,7 @@ bool lp_ask_consult_index(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_a
     if (ask->state == LP_ASK_CHECKING)
         readiness = check_cursor(ask, reader, &err);
     if (ask->state == LP_ASK_CHOOSING)
-        readiness = choose_round(ask, reader, caches, &err);
+        readiness = lp_ask_choose_round(ask, reader, caches, &err);
     if (ask->state == LP_ASK_FINISHING)
         readiness = make_cursor(ask, reader, arena, &err);
     if (readiness == LP_FAILED)
@@ -175,7 +87,7 @@ bool lp_ask_consult_index(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_a
 }
 
 uint64_t lp_ask_cells(const lp_ask *ask) {
-    size_t rows = ask->round.work + (aggregates(ask) ? ask->groups.count : ask->page.count);
+    size_t rows = ask->round.work + (lp_ask_aggregates(ask) ? ask->groups.count : ask->page.count);
     return rows * (ask->query.inputs.count + ask->query.metrics.count);
 }
 
@@ -187,7 +99,7 @@ void lp_ask_absorb(lp_ask *ask) {
     } else if (ask->stage == LP_RANKING) {
         lp_page_rank(&ask->page, &ask->query, &ask->round, &ask->sieve);
         ask->state = LP_ASK_CHOOSING;
-    } else if (!aggregates(ask)) {
+    } else if (!lp_ask_aggregates(ask)) {
         lp_page_absorb(&ask->page, &ask->query, &ask->round);
         ask->state = !ask->page.is_done   ? LP_ASK_CHOOSING
                      : ask->page.has_more ? LP_ASK_FINISHING
@@ -209,7 +121,7 @@ void lp_ask_trace(lp_ask *ask, const lp_lake_range *range, double start_ms, doub
 
 uint64_t lp_ask_size(const lp_ask *ask) {
     return lp_round_size(&ask->round, &ask->query) + lp_sieve_size(&ask->sieve) +
-           (aggregates(ask) ? lp_groups_size(&ask->groups) : ask->page.arena.size);
+           (lp_ask_aggregates(ask) ? lp_groups_size(&ask->groups) : ask->page.arena.size);
 }
 
 static int compare_identities(const void *a, const void *b) {
@@ -263,8 +175,8 @@ void lp_ask_conclude(lp_ask *ask, double ms) {
     if ((answer->error = shown_failure(ask)))
         return;
     answer->row_type = query->row_type;
-    answer->cells = aggregates(ask) ? ask->groups.cells : ask->page.cells;
-    answer->row_count = aggregates(ask) ? ask->groups.count : ask->page.count;
+    answer->cells = lp_ask_aggregates(ask) ? ask->groups.cells : ask->page.cells;
+    answer->row_count = lp_ask_aggregates(ask) ? ask->groups.count : ask->page.count;
     answer->streams = query->streams;
     answer->from = query->from == LP_TIME_MIN ? LP_TIME_NULL : query->from;
     answer->to = query->to == LP_OPEN_END ? LP_TIME_NULL : query->to;
@@ -275,7 +187,7 @@ void lp_ask_conclude(lp_ask *ask, double ms) {
 }
 
 void lp_ask_clear(lp_ask *ask) {
-    if (aggregates(ask))
+    if (lp_ask_aggregates(ask))
         lp_groups_free(&ask->groups);
     else
         lp_page_free(&ask->page);

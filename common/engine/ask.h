@@ -45,10 +45,16 @@ typedef struct {
     lp_arena *arena; /* lasts until the ask is cleared */
 } lp_ask_terms;
 
+static inline bool lp_ask_aggregates(const lp_ask *ask) {
+    return ask->query.kind == LP_AGGREGATE;
+}
+
 /* Borrows the table. */
 void lp_ask_start(lp_ask *ask, const lp_params *params, lp_open_table *table, const lp_ask_terms *terms);
 /* Does what the index allows. True if it now waits for bytes that the reader wants. */
 bool lp_ask_consult_index(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_arena *arena);
+/* The part of that for one that is CHOOSING. With LP_READY it is READING. */
+lp_readiness lp_ask_choose_round(lp_ask *ask, lp_reader *reader, lp_caches caches, lp_error *err);
 /* About how many values absorbing its round will touch. */
 uint64_t lp_ask_cells(const lp_ask *ask);
 /* For one that is READING and misses nothing. On any thread. */

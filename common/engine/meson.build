@@ -1,5 +1,6 @@
 sources += files(
   'ask.c',
+  'choose.c',
   'explain.c',
   'job.c',
   'lane.c',

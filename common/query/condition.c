@@ -114,14 +114,24 @@ static bool take_through_join(lp_view *cursor, lp_view *before) {
     return false;
 }
 
+/* The column of a condition, be it ours or only SQL's; or empty. */
+static lp_view tested_column(lp_view text) {
+    static const char *const sql_only[] = {" like ", " ilike ", " between ", " not ", " is "};
+    lp_view column = {text.data, lp_find_outside_names(text, " ")}, rest = lp_view_from(text, column.len);
+    for (size_t i = 0; i < LP_COUNT(sql_only); i++)
+        if (take_word(&rest, sql_only[i]))
+            return column;
+    return split(text, &column, &rest) ? column : (lp_view){0};
+}
+
 lp_view lp_operand_joined_column(const lp_operand *operand) {
-    lp_view rest = operand->text, part, column, ignored, last = {0};
+    lp_view rest = operand->text, part, last = {0};
     for (bool is_joined = !operand->was_quoted && take_through_join(&rest, &part); is_joined;) {
         is_joined = take_through_join(&rest, &part);
         part = lp_view_trim(part);
         lp_take_prefix(&part, "(");
-        if (split(part, &column, &ignored))
-            last = column;
+        lp_view column = tested_column(part);
+        last = column.len ? column : last;
     }
     return last;
 }

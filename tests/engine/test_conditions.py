@@ -52,6 +52,8 @@ def test_a_condition_selects(songs, condition, plays):
         "title=ios and title=Rock and Roll",
         "title=ios or title='R&B'",
         "title is null and plays>10",
+        "title=ios and title like 'R%'",
+        "title=ios AND plays BETWEEN 1 AND 10",
     ],
 )
 def test_conditions_joined_as_in_sql_are_refused(songs, condition):
