@@ -140,8 +140,10 @@ static bool decode_extras(const lp_table *table, const lp_scanned *scanned, lp_e
     for (uint32_t i = 0; entry->figures_size && i < table->sum.count; i++)
         if (lp_entry_figures(scanned->reader, entry, i, &figures, err) != LP_READY)
             return false;
-    lp_value *values = LP_ARENA_NEW(scanned->reader->arena, lp_value, entry->covered_size ? entry->count : 0);
-    for (uint32_t i = 0; entry->covered_size && i < table->cover.count; i++)
+    if (!entry->covered_size)
+        return true;
+    lp_value *values = LP_ARENA_NEW(scanned->reader->arena, lp_value, entry->count);
+    for (uint32_t i = 0; i < table->cover.count; i++)
         if (lp_entry_covered(scanned->reader, entry, i, values, err) != LP_READY)
             return false;
     return true;
@@ -155,8 +157,10 @@ typedef struct {
 static bool check_entry(void *context, uint32_t path, const lp_scanned *scanned, lp_error *err) {
     tally *seen = context;
     verifier *check = seen->check;
-    seen->entries++;
     const lp_entry *entry = scanned->entry;
+    seen->entries++;
+    if (!check->prints && !lp_entry_payload_size(entry)) /* Its head is all of it. */
+        return true;
     uint64_t rows[LP_MAX_ENTRY_ROWS];
     if (lp_entry_rows(scanned->reader, entry, rows, err) != LP_READY ||
         !decode_extras(&check->snapshot->table, scanned, err))
