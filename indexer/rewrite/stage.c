@@ -56,9 +56,9 @@ static bool check_written(workload *work, const lp_shape *shape, const lp_staged
 
 /* A partition that has every thread also sorts in the memory that its files and batches will leave unused. */
 static uint64_t lone_sorting_memory(const workload *work, const lp_shape *shape) {
-    uint64_t reading = work->reading_memory.limit / work->threads;
-    uint64_t unused = reading - LP_MIN(shape->reading_bytes, reading) +
-                      2 * (work->batch_memory - lp_batch_size(&shape->design, work->batch_memory));
+    uint64_t allowed = work->reading_memory.limit / work->threads + 2 * work->batch_memory;
+    uint64_t needed = shape->reading_bytes + 2 * lp_batch_size(&shape->design, work->batch_memory);
+    uint64_t unused = allowed - LP_MIN(needed, allowed);
     return (work->sorting_memory + (uint64_t)((double)unused * LENT_SHARE)) * work->threads;
 }
 

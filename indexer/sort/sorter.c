@@ -5,7 +5,7 @@
 #include "common/base/system.h"
 #include "indexer/sort/merge.h"
 
-enum { BLOCK_BYTES = 64 << 10, LEAST_FAN_IN = 4, SPILLS_A_SHARE = 8 };
+enum { BLOCK_BYTES = 64 << 10, LEAST_FAN_IN = 4, SPILLS_A_SHARE = 8, FEW_RUNS = 3 };
 
 typedef struct {
     lp_pile pile;
@@ -116,12 +116,12 @@ static bool spill_task(void *context, size_t number, unsigned worker, lp_error *
     return ok;
 }
 
-/* Whether readers would need the memory of the piles. They may go a sixteenth over instead. */
+/* Piles stay in memory unless most records were spilled anyway, or readers would take a sixteenth more. */
 static bool has_many_runs(const lp_sorter *sorter) {
     size_t runs = 0;
     for (unsigned i = 0; i < sorter->threads; i++)
         runs += sorter->producers[i].runs.count;
-    return runs > fan_in(sorter) / 16;
+    return runs > LP_MIN((size_t)FEW_RUNS * sorter->threads, fan_in(sorter) / 16);
 }
 
 static bool merge_task(void *context, size_t number, unsigned worker, lp_error *err) {
