@@ -9,7 +9,7 @@
 #include "indexer/rewrite/record.h"
 
 /* In bytes of memory. An interleaved batch only has to hold many key groups; one of pages is a row group. */
-enum { INTERLEAVED_BATCH = 2 << 20, TARGETS_A_BATCH = 48, PAGES_BATCH = 256 << 20, SAMPLES_A_BATCH = 4 };
+enum { INTERLEAVED_BATCH = 2 << 20, TARGETS_A_BATCH = 32, PAGES_BATCH = 256 << 20, SAMPLES_A_BATCH = 4 };
 
 typedef struct {
     const lp_file_order *order;

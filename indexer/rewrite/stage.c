@@ -13,7 +13,7 @@
 #define READING_SHARE 0.375
 #define BATCH_SHARE 0.125
 /* Of what reading and batches are not expected to need. The rest covers the error of that guess. */
-#define LENT_SHARE 0.67
+#define LENT_SHARE 0.85
 
 /* Fewer threads run where each would have less than its layout needs: with pages, a batch is a row group, and
  * should be a large one. */

@@ -2,6 +2,9 @@
 
 enum { PREFETCHED_TIES = 1024 };
 
+/* Spare slots cost nothing until they are used, while each move of the slots touches fresh pages. */
+enum { SLOTS_GROWTH = 8 };
+
 /* Where ties go this deep, comparing whole keys beats ranking them eight bytes at a time. */
 enum { DEEPEST_RANK = 128 };
 
@@ -26,6 +29,8 @@ static lp_buf *chunk_with_room(lp_pile *to, size_t len) {
 void lp_pile_add(lp_pile *pile, lp_record record) {
     enum { TWO_VARINTS = 20 };
     lp_buf *chunk = chunk_with_room(pile, record.key.len + record.payload.len + TWO_VARINTS);
+    if (pile->slots.count == pile->slots.capacity)
+        LP_RESERVE(&pile->slots, (SLOTS_GROWTH - 1) * pile->slots.count);
     LP_PUSH(&pile->slots,
             (lp_ranked){.rank = lp_key_prefix(record.key), .pointer = chunk->data + chunk->len});
     pile->most_slots = LP_MAX(pile->most_slots, pile->slots.count);

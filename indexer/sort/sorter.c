@@ -177,12 +177,18 @@ void lp_sorter_reset(lp_sorter *sorter) {
     lp_spill_init(&sorter->spill);
 }
 
+/* Giving a large pile back to the system takes a while. */
+static bool free_task(void *context, size_t number, unsigned worker, lp_error *err) {
+    (void)worker, (void)err;
+    lp_pile_free(&((lp_sorter *)context)->producers[number].pile);
+    return true;
+}
+
 void lp_sorter_free(lp_sorter *sorter) {
     if (!sorter)
         return;
     lp_sorter_reset(sorter);
-    for (unsigned i = 0; i < sorter->threads; i++)
-        lp_pile_free(&sorter->producers[i].pile);
+    lp_parallel(sorter->threads, sorter->threads, free_task, sorter, &(lp_error){0});
     free(sorter->producers);
     free(sorter);
 }

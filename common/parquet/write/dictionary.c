@@ -6,7 +6,7 @@
 enum { LEAST_VALUES = 16, LEAST_USES = 3, FIRST_LOOK = 128 };
 
 /* Few collisions mean few mispredicted branches, which cost more than the hashing. */
-enum { SLOTS_AN_ENTRY = 8, FIRST_SLOTS = 512 };
+enum { SLOTS_AN_ENTRY = 8, FIRST_SLOTS = SLOTS_AN_ENTRY * FIRST_LOOK };
 
 /* The slot that holds the value, or else the free one where it belongs. */
 static inline uint32_t *slot_for(const lp_dictionary *dictionary, const lp_value *value) {
@@ -40,7 +40,7 @@ static inline uint32_t index_of(lp_dictionary *dictionary, const lp_value *value
 
 /* Values that have hardly repeated by the first look are unlikely to repeat enough later. */
 static bool is_hopeless(size_t entries, size_t seen, size_t count) {
-    return entries > count / LEAST_USES || (seen == FIRST_LOOK && entries > FIRST_LOOK * 3 / 4);
+    return entries > count / LEAST_USES || (seen <= FIRST_LOOK && entries > FIRST_LOOK * 3 / 4);
 }
 
 bool lp_dictionary_build(lp_dictionary *dictionary, const lp_value *values, size_t count, size_t most_bytes) {
