@@ -36,14 +36,22 @@ typedef struct {
     lp_receipt *receipt;
 } workload;
 
+/* Batches are appended in order, so with a local disk a thread that has no core only holds up the others. */
+static unsigned output_threads(const workload *work) {
+    bool is_local = lp_store_kind_of(work->staging->out) == LP_STORE_LOCAL;
+    return work->threads > 1 && is_local && !work->staging->budget->threads
+               ? LP_MIN(work->threads, lp_core_count())
+               : work->threads;
+}
+
 static bool check_written(workload *work, const lp_shape *shape, const lp_staged *staged, lp_digest expected,
                           lp_error *err) {
     lp_lake_file *files = LP_NEW_ARRAY(lp_lake_file, staged->files.count + 1);
     for (size_t i = 0; i < staged->files.count; i++)
         files[i] =
             (lp_lake_file){.name = staged->files.items[i].staged_name, .size = staged->files.items[i].size};
-    lp_row_source written = {work->staging->out, files, staged->files.count,
-                             work->threads,      shape, &work->reading_memory};
+    lp_row_source written = {work->staging->out,   files, staged->files.count,
+                             output_threads(work), shape, &work->reading_memory};
     lp_digest found;
     bool ok = lp_read_rows(&written, &found, err) || lp_fail_in(err, "reading back what was written");
     free(files);
@@ -74,7 +82,7 @@ static bool sort_and_write(workload *work, unsigned worker, const lp_partition *
                            .sorter = sorter,
                            .out = work->staging->out,
                            .run = work->staging->run,
-                           .threads = work->threads,
+                           .threads = output_threads(work),
                            .batches = work->batches + worker,
                            .batch_memory = work->batch_memory,
                            .progress = &work->progress,

@@ -2,6 +2,7 @@
  * Inline, hashing too, because every cell that is written passes through here several times. */
 #pragma once
 
+#include "common/base/hash.h"
 #include "common/value/value.h"
 
 #define XXH_INLINE_ALL
@@ -36,10 +37,16 @@ static inline uint64_t lp_stir(uint64_t hash, uint64_t number) {
     return hash ^ hash >> 32;
 }
 
+/* The library hashes long strings with the widest vectors that the processor has. */
+static inline uint64_t lp_hash_bytes_of(const lp_value *value) {
+    return value->len > XXH3_MIDSIZE_MAX ? lp_hash(lp_value_view(*value))
+                                         : XXH3_64bits(value->bytes, value->len);
+}
+
 /* Adds a value that is not nested to a hash. The result is never stored. */
 static inline uint64_t lp_stir_value(uint64_t hash, const lp_value *value) {
-    uint64_t number = lp_has_bytes(value) ? XXH3_64bits(value->bytes, value->len)
-                                          : value->u & -(uint64_t)(value->tag != LP_V_NULL);
+    uint64_t number =
+        lp_has_bytes(value) ? lp_hash_bytes_of(value) : value->u & -(uint64_t)(value->tag != LP_V_NULL);
     uint64_t rest = (uint64_t)value->tag << 32 | (value->tag == LP_V_SECONDS ? value->nanos : 0);
     return lp_stir(hash + rest * 0xc2b2ae3d27d4eb4f, number);
 }
