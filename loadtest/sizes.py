@@ -19,7 +19,7 @@ class Sizes:
     slow_lookups: int = 30  # where a peer takes hundreds of milliseconds over each
     fast_lookups: int = 200
     load_seconds: float = 10
-    cell_seconds: float = 0.15  # for each figure of a matrix, unless one round takes longer
+    cell_seconds: float = 0.15  # for each figure of a matrix, unless two rounds take longer
     redis_gets: int = 150_000
     rounds: int = 3
     starts_spark: bool = True

@@ -91,10 +91,12 @@ def interfaces(bench: Bench, subject: Subject) -> Iterator[dict[str, Caller]]:
 
 
 def best_round(bench: Bench, calls: list[Callable[[], object]], clock: Callable[[], float]) -> CpuMs:
-    """A call's mean, in the cheapest of as many rounds as there is time for."""
+    """A call's mean, in the cheapest of as many rounds as there is time for. The first may find the server cold."""
     rounds: list[tuple[float, float]] = []
     deadline = time.monotonic() + bench.sizes.cell_seconds
-    while not rounds or (len(rounds) < 10 * bench.sizes.rounds and time.monotonic() < deadline):
+    while len(rounds) < min(2, bench.sizes.rounds) or (
+        len(rounds) < 10 * bench.sizes.rounds and time.monotonic() < deadline
+    ):
         before = clock(), time.thread_time()
         for call in calls:
             call()
