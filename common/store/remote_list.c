@@ -23,6 +23,7 @@ typedef struct {
     pthread_mutex_t lock; /* for `prefixes`, and all below */
     lp_intern sample;     /* the first keys, which have been visited */
     bool is_sampling;
+    bool is_stopped; /* by one thread, whose error is the listing's; the others visit no more */
     lp_buf name;
 } remote_listing;
 
@@ -55,8 +56,9 @@ static bool take_key(lp_list_page *page, lp_view key, lp_listed *entry, lp_error
     uint32_t number;
     if (entry->is_folder && !all->listing.shallow)
         lp_intern_add(&all->prefixes, key);
-    else if (!lp_intern_find(&all->sample, key, &number))
+    else if (!all->is_stopped && !lp_intern_find(&all->sample, key, &number))
         ok = visit_key(all, page, key, entry, err);
+    all->is_stopped |= !ok;
     if (all->is_sampling)
         lp_intern_add(&all->sample, key);
     pthread_mutex_unlock(&all->lock);
