@@ -44,10 +44,7 @@ static bool choose_columns(printer *p, const lp_type *schema, lp_pq_selection *s
         if (!lp_type_find(schema, lp_view_trim(name), "the file", &path, err))
             return false;
         lp_field field = *lp_type_at(schema, &path);
-        lp_buf spelt = {0};
-        lp_put_path(&spelt, schema, &path);
-        field.name = lp_arena_text(&p->arena, lp_buf_view(&spelt));
-        lp_buf_free(&spelt);
+        field.name = lp_path_name(schema, &path, &p->arena);
         LP_ARENA_PUSH(&p->arena, &paths, path);
         LP_ARENA_PUSH(&p->arena, &fields, field);
     }

@@ -1,5 +1,6 @@
 sources += files(
   'budget.c',
+  'gate.c',
   'progress.c',
   'columns/choice.c',
   'columns/columns.c',
@@ -33,7 +34,6 @@ sources += files(
   'run/settings.c',
   'run/split.c',
   'scan/findings.c',
-  'scan/gate.c',
   'scan/grouping.c',
   'scan/lake_scan.c',
   'scan/slice.c',

@@ -1,5 +1,6 @@
 #include "common/base/pipeline.h"
 
+#include "common/base/memory.h"
 #include "common/base/system.h"
 
 #include <pthread.h>
@@ -15,7 +16,7 @@ typedef struct {
     atomic_bool is_drained; /* or has failed */
 
     pthread_mutex_t delivering;
-    pthread_cond_t turn_passed;
+    pthread_cond_t *turns; /* by slot, so that a turn wakes only its own thread */
     uint64_t turn;
     bool failed;
 } pipeline;
@@ -44,14 +45,13 @@ static bool take(pipeline *p, item *out, lp_error *err) {
 static bool deliver(pipeline *p, item done, lp_error *err) {
     pthread_mutex_lock(&p->delivering);
     while (p->turn != done.number)
-        pthread_cond_wait(&p->turn_passed, &p->delivering);
+        pthread_cond_wait(&p->turns[done.slot], &p->delivering);
     bool ok = p->failed || (done.ok && p->stages->deliver(p->context, done.slot, err));
     if (!ok) {
         p->failed = true;
         p->is_drained = true;
     }
-    p->turn++;
-    pthread_cond_broadcast(&p->turn_passed);
+    pthread_cond_broadcast(&p->turns[++p->turn % p->slots]);
     pthread_mutex_unlock(&p->delivering);
     return ok;
 }
@@ -73,6 +73,10 @@ bool lp_pipeline(const lp_stages *stages, void *context, unsigned threads, lp_er
                   threads,
                   .taking = PTHREAD_MUTEX_INITIALIZER,
                   .delivering = PTHREAD_MUTEX_INITIALIZER,
-                  .turn_passed = PTHREAD_COND_INITIALIZER};
-    return lp_parallel(threads, threads, run_thread, &p, err);
+                  .turns = LP_NEW_ARRAY(pthread_cond_t, threads)};
+    for (unsigned i = 0; i < threads; i++)
+        p.turns[i] = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    bool ok = lp_parallel(threads, threads, run_thread, &p, err);
+    free(p.turns);
+    return ok;
 }

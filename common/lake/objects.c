@@ -1,8 +1,6 @@
 #include "common/lake/objects.h"
 
-#include "common/base/system.h"
-
-#include <pthread.h>
+#include "common/base/pipeline.h"
 
 #define FEWEST_THREADS 4
 
@@ -16,42 +14,46 @@ typedef struct {
     const lp_wanted_objects *objects;
     lp_object_visitor *visit;
     void *context;
-    pthread_mutex_t lock;
-    pthread_cond_t turns[LP_LAKE_THREADS]; /* by number, so that a turn wakes only its own thread */
-    size_t turn;
-    bool failed;
-    lp_error *first_error;
+    size_t taken;
+    struct held_object {
+        size_t number;
+        lp_buf bytes;
+    } slots[LP_LAKE_THREADS];
 } queue;
 
-/* Tasks start in order, so the one whose turn it is has a thread. Only that one touches the outcome. */
-static bool get_and_visit(void *context, size_t number, unsigned worker, lp_error *err) {
-    (void)worker;
+static bool take_object(void *context, unsigned slot, bool *found, lp_error *err) {
+    (void)err;
     queue *line = context;
-    const char *name = line->objects->items[number].name;
-    lp_buf bytes = {0};
-    bool ok = !name || lp_store_get(line->store, name, LP_MAX_METADATA_BYTES, &bytes, NULL, err);
-    pthread_mutex_lock(&line->lock);
-    while (line->turn != number)
-        pthread_cond_wait(&line->turns[number % LP_LAKE_THREADS], &line->lock);
-    if (!line->failed && !(ok && line->visit(line->context, number, lp_buf_view(&bytes), err))) {
-        line->failed = true;
-        *line->first_error = *err;
-    }
-    ok = !line->failed;
-    pthread_cond_broadcast(&line->turns[++line->turn % LP_LAKE_THREADS]);
-    pthread_mutex_unlock(&line->lock);
-    lp_buf_free(&bytes);
+    *found = line->taken < line->objects->count;
+    if (*found)
+        line->slots[slot].number = line->taken++;
+    return true;
+}
+
+static bool get_object(void *context, unsigned slot, lp_error *err) {
+    queue *line = context;
+    struct held_object *held = &line->slots[slot];
+    const char *name = line->objects->items[held->number].name;
+    return !name || lp_store_get(line->store, name, LP_MAX_METADATA_BYTES, &held->bytes, NULL, err);
+}
+
+static bool visit_object(void *context, unsigned slot, lp_error *err) {
+    queue *line = context;
+    struct held_object *held = &line->slots[slot];
+    bool ok = line->visit(line->context, held->number, lp_buf_view(&held->bytes), err);
+    lp_buf_free(&held->bytes);
     return ok;
 }
 
 bool lp_get_in_order(lp_store *store, const lp_wanted_objects *objects, lp_object_visitor *visit,
                      void *context, lp_error *err) {
-    queue line = {store, objects, visit, context, PTHREAD_MUTEX_INITIALIZER, .first_error = err};
-    for (size_t i = 0; i < LP_LAKE_THREADS; i++)
-        line.turns[i] = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    queue line = {store, objects, visit, context};
     uint64_t total = 0;
     LP_EACH (object, objects)
         total += object->size;
-    return lp_parallel(objects->count, lp_threads_for(objects->count, total), get_and_visit, &line,
-                       &(lp_error){0});
+    unsigned threads = (unsigned)LP_MIN(lp_threads_for(objects->count, total), LP_MAX(objects->count, 1));
+    bool ok = lp_pipeline(&(lp_stages){take_object, get_object, visit_object}, &line, threads, err);
+    for (unsigned i = 0; i < threads; i++)
+        lp_buf_free(&line.slots[i].bytes);
+    return ok;
 }

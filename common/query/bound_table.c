@@ -11,16 +11,13 @@ struct lp_shape {
 
 static lp_column *add_column(lp_bound_table *table, const lp_path *path) {
     const lp_type *schema = &table->snapshot->table.schema;
-    lp_buf name = {0};
-    lp_put_path(&name, schema, path);
     lp_column *column = LP_ARENA_NEW(&table->arena, lp_column, 1);
-    *column = (lp_column){.name = lp_arena_text(&table->arena, lp_buf_view(&name)),
+    *column = (lp_column){.name = lp_path_name(schema, path, &table->arena),
                           .field = lp_type_at(schema, path),
                           .path = *path,
                           .number = (uint32_t)table->columns.count,
                           .cover = LP_NONE,
                           .sum = LP_NONE};
-    lp_buf_free(&name);
     LP_ARENA_PUSH(&table->arena, &table->columns, column);
     return column;
 }

@@ -1,5 +1,7 @@
 #include "common/query/round.h"
 
+#include "common/base/heap.h"
+
 enum {
     /* Decoded values are taken to be at least this many times their share of the file. */
     INFLATION = 3,
@@ -14,7 +16,7 @@ typedef struct {
 
 /* The first comes first. Unless they are in order they are a heap, since a round may take only a few. */
 typedef struct {
-    candidate *items;
+    void **items; /* candidates */
     size_t count;
     bool in_order;
 } candidates;
@@ -38,19 +40,8 @@ static bool is_of_use(const chooser *c, const candidate *next) {
     return !query->has_cursor || lp_query_order(query, &query->cursor.after, &end) < 0;
 }
 
-static bool precedes(const lp_query *query, const candidate *a, const candidate *b) {
-    return lp_query_order(query, &a->start, &b->start) < 0;
-}
-
-static void sink(const lp_query *query, candidates *heap, size_t at) {
-    candidate *items = heap->items, sinking = items[at];
-    for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
-        child += child + 1 < heap->count && precedes(query, &items[child + 1], &items[child]);
-        if (precedes(query, &sinking, &items[child]))
-            break;
-        items[at] = items[child];
-    }
-    items[at] = sinking;
+static bool precedes(const void *a, const void *b, const void *query) {
+    return lp_query_order(query, &((const candidate *)a)->start, &((const candidate *)b)->start) < 0;
 }
 
 static void drop_first(const lp_query *query, candidates *list) {
@@ -59,7 +50,7 @@ static void drop_first(const lp_query *query, candidates *list) {
         list->items++;
     } else {
         *list->items = list->items[list->count];
-        sink(query, list, 0);
+        lp_heap_sink(list->items, list->count, 0, precedes, query);
     }
 }
 
@@ -68,17 +59,17 @@ static candidates list_candidates(chooser *c, const lp_view *key, const lp_entri
     const lp_query *query = c->maker.query;
     candidates list = {lp_arena_alloc(&c->round->arena, entries->count * sizeof *list.items),
                        .in_order = true};
+    candidate *next = lp_arena_alloc(&c->round->arena, entries->count * sizeof *next);
     for (size_t i = 0; i < entries->count; i++) {
         const lp_entry *entry = &entries->items[query->direction > 0 ? i : entries->count - 1 - i];
-        candidate *next = &list.items[list.count];
         *next = (candidate){lp_entry_start(query, entry, key), entry};
         if (!is_of_use(c, next))
             continue;
-        list.in_order = list.in_order && (!list.count || precedes(query, next - 1, next));
-        list.count++;
+        list.in_order = list.in_order && (!list.count || precedes(next - 1, next, query));
+        list.items[list.count++] = next++;
     }
-    for (size_t at = list.in_order ? 0 : list.count / 2; at--;)
-        sink(query, &list, at);
+    if (!list.in_order)
+        lp_heap_build(list.items, list.count, precedes, query);
     return list;
 }
 
@@ -168,8 +159,12 @@ static bool goes_on(const chooser *c) {
 static void take_entries(chooser *c, const lp_view *key, const lp_entries *entries, lp_error *err) {
     candidates list = list_candidates(c, key, entries);
     c->round->work += entries->count;
-    for (; list.count && goes_on(c) && !stops_at(c, &list.items->start); drop_first(c->maker.query, &list))
-        take(c, list.items, err);
+    for (; list.count && goes_on(c); drop_first(c->maker.query, &list)) {
+        const candidate *next = *list.items;
+        if (stops_at(c, &next->start))
+            return;
+        take(c, next, err);
+    }
 }
 
 static void take_key(chooser *c, lp_error *err) {

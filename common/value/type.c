@@ -56,6 +56,14 @@ void lp_put_path(lp_buf *out, const lp_type *schema, const lp_path *path) {
     }
 }
 
+const char *lp_path_name(const lp_type *schema, const lp_path *path, lp_arena *arena) {
+    lp_buf name = {0};
+    lp_put_path(&name, schema, path);
+    const char *text = lp_arena_text(arena, lp_buf_view(&name));
+    lp_buf_free(&name);
+    return text;
+}
+
 static void put_field_types(lp_buf *out, const lp_type *type) {
     lp_put_u8(out, '<');
     for (uint32_t i = 0; i < type->field_count; i++) {

@@ -75,6 +75,7 @@ bool lp_path_equal(const lp_path *a, const lp_path *b);
 const lp_field *lp_type_at(const lp_type *schema, const lp_path *path); /* NULL for an empty path */
 /* The field names, joined by dots. */
 void lp_put_path(lp_buf *out, const lp_type *schema, const lp_path *path);
+const char *lp_path_name(const lp_type *schema, const lp_path *path, lp_arena *arena);
 
 /* "int64", "decimal(30,2)", "timestamp(us,UTC)", "list<struct<n:int32>>". */
 void lp_put_type_name(lp_buf *out, const lp_type *type);

@@ -90,6 +90,11 @@ static inline bool lp_value_is_integer(lp_value value) {
     return value.tag >= LP_V_INT && value.tag <= LP_V_BIG;
 }
 
+/* Whether values with this tag are `len` bytes at `bytes`. */
+static inline bool lp_tag_has_bytes(lp_tag tag) {
+    return tag == LP_V_BYTES || tag == LP_V_BIG;
+}
+
 static inline bool lp_value_borrows(lp_value value) {
     return value.tag >= LP_V_BYTES || value.tag == LP_V_BIG;
 }

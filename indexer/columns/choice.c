@@ -5,11 +5,7 @@ const lp_type *lp_chosen_type(const lp_choice *chosen, const lp_chosen *of) {
 }
 
 const char *lp_chosen_name(const lp_choice *chosen, const lp_chosen *of) {
-    lp_buf name = {0};
-    lp_put_path(&name, chosen->schema, &of->path);
-    const char *text = lp_arena_text(chosen->arena, lp_buf_view(&name));
-    lp_buf_free(&name);
-    return text;
+    return lp_path_name(chosen->schema, &of->path, chosen->arena);
 }
 
 lp_column_names lp_chosen_names(const lp_choice *chosen, const lp_chosen *first, size_t count) {

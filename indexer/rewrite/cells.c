@@ -9,10 +9,6 @@ static inline uint8_t *put_head(uint8_t *at, lp_tag tag, uint64_t number) {
     return at + 1 + len;
 }
 
-static inline bool has_bytes(lp_tag tag) {
-    return tag == LP_V_BYTES || tag == LP_V_BIG;
-}
-
 /* Two moves that overlap cover a short string sooner than memcpy can be called. */
 static inline uint8_t *put_bytes(uint8_t *at, const uint8_t *bytes, size_t len) {
     if (len >= 8 && len <= 16) {
@@ -28,8 +24,8 @@ static void put_items(lp_buf *out, const lp_value *nested, uint64_t *extent);
 
 static inline __attribute__((always_inline)) void put_cell(lp_buf *out, const lp_value *cell,
                                                            uint64_t *extent) {
-    uint8_t *at = lp_buf_reserve(out, MOST_HEAD_BYTES + (has_bytes(cell->tag) ? cell->len : 0));
-    if (has_bytes(cell->tag)) {
+    uint8_t *at = lp_buf_reserve(out, MOST_HEAD_BYTES + (lp_tag_has_bytes(cell->tag) ? cell->len : 0));
+    if (lp_tag_has_bytes(cell->tag)) {
         at = put_bytes(put_head(at, cell->tag, cell->len), cell->bytes, cell->len);
     } else if (cell->tag == LP_V_ITEMS) {
         out->len = (size_t)(put_head(at, cell->tag, cell->len) - out->data);
@@ -73,7 +69,7 @@ static inline __attribute__((always_inline)) const uint8_t *take_cell(const uint
     unsigned len = *at >> TAG_BITS;
     uint64_t number = lp_load_u64(at + 1) & UINT64_MAX >> (64 - 8 * len);
     at += 1 + len;
-    if (has_bytes(tag)) {
+    if (lp_tag_has_bytes(tag)) {
         *cell = (lp_value){.bytes = at, .len = (uint32_t)number, .tag = tag};
         return at + number;
     }

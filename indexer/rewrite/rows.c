@@ -138,8 +138,8 @@ static bool read_slice(slice_reader *reader, const slice *part, lp_error *err) {
     selection.group_count =
         (uint32_t)(file->group_count * (part->number + 1) / part->count) - selection.first_group;
     lp_pq_reader *batches = lp_pq_reader_new(file, selection);
-    uint64_t memory = lp_pq_reader_limit(batches, source->memory->limit / 4); /* the rest is for pages */
-    lp_allowance_take(source->memory, memory);
+    uint64_t memory = lp_pq_reader_limit(batches, source->memory->total / 4); /* the rest is for pages */
+    lp_gate_take(source->memory, memory);
     lp_pq_batch batch;
     bool ok;
     while ((ok = lp_pq_reader_next(batches, &batch, err)) && batch.rows &&
@@ -147,7 +147,7 @@ static bool read_slice(slice_reader *reader, const slice *part, lp_error *err) {
         if (source->progress)
             lp_progress_add(source->progress, listed->size * batch.rows / file->rows);
     lp_pq_reader_free(batches);
-    lp_allowance_return(source->memory, memory);
+    lp_gate_give(source->memory, memory);
     return ok;
 }
 

@@ -1,8 +1,8 @@
 /* Reads the live rows of files: the input's into the sorter, and the output's to check them. */
 #pragma once
 
+#include "indexer/gate.h"
 #include "indexer/progress.h"
-#include "indexer/rewrite/allowance.h"
 #include "indexer/rewrite/digest.h"
 #include "indexer/rewrite/shape.h"
 #include "indexer/sort/sorter.h"
@@ -13,7 +13,7 @@ typedef struct {
     size_t file_count;
     unsigned threads;
     const lp_shape *shape;
-    lp_allowance *memory; /* for the row groups that are being read */
+    lp_gate *memory; /* for the row groups that are being read */
 
     /* These are NULL for files that were just written. */
     lp_lake_listing *listing;

@@ -27,7 +27,7 @@ typedef struct {
     const lp_partition *partitions;
     unsigned threads;                      /* for each partition */
     uint64_t sorting_memory, batch_memory; /* for each thread */
-    lp_allowance reading_memory;
+    lp_gate reading_memory;
     lp_sorter **sorters; /* one for each partition that is under way */
     lp_batch *batches;   /* one for each thread of the run */
     lp_progress_bar progress;
@@ -64,7 +64,7 @@ static bool check_written(workload *work, const lp_shape *shape, const lp_staged
 
 /* A partition that has every thread also sorts in the memory that its files and batches will leave unused. */
 static uint64_t lone_sorting_memory(const workload *work, const lp_shape *shape) {
-    uint64_t allowed = work->reading_memory.limit / work->threads + 2 * work->batch_memory;
+    uint64_t allowed = work->reading_memory.total / work->threads + 2 * work->batch_memory;
     uint64_t needed = shape->reading_bytes + 2 * lp_batch_size(&shape->design, work->batch_memory);
     uint64_t unused = allowed - LP_MIN(needed, allowed);
     return (work->sorting_memory + (uint64_t)((double)unused * LENT_SHARE)) * work->threads;
@@ -172,7 +172,7 @@ bool lp_stage_partitions(const lp_staging *staging, lp_partitions *partitions, l
     workload work = {staging,
                      .sorting_memory = lp_budget_share(staging->budget, SORTING_SHARE) / threads,
                      .batch_memory = lp_budget_share(staging->budget, BATCH_SHARE) / threads,
-                     .reading_memory = LP_ALLOWANCE(lp_budget_share(staging->budget, READING_SHARE)),
+                     .reading_memory = lp_gate_of(lp_budget_share(staging->budget, READING_SHARE)),
                      .batches = LP_NEW_ARRAY(lp_batch, threads),
                      .lock = PTHREAD_MUTEX_INITIALIZER,
                      .arena = arena,

@@ -2,13 +2,13 @@
  * receipt, so attempts never meet; the commit publishes the files of the receipts and sweeps up the rest. */
 #include "indexer/rewrite/rewrite.h"
 
+#include "common/base/heap.h"
 #include "common/base/intern.h"
 #include "common/base/system.h"
 #include "indexer/rewrite/commit.h"
 #include "indexer/rewrite/job.h"
 #include "indexer/rewrite/plan.h"
 #include "indexer/rewrite/stage.h"
-#include "indexer/sort/heap.h"
 
 #include <inttypes.h>
 
@@ -25,7 +25,8 @@ typedef struct {
     bool with_files;
 } sharing;
 
-static bool is_lighter(const void *a, const void *b) {
+static bool is_lighter(const void *a, const void *b, const void *context) {
+    (void)context;
     return ((const share *)a)->bytes < ((const share *)b)->bytes;
 }
 
@@ -40,7 +41,7 @@ static const share *share_out(lp_rewrite_job *job, size_t parts) {
         share *lightest = heap[0];
         LP_ARENA_PUSH(&job->arena, &lightest->partitions, *partition);
         lightest->bytes += partition->bytes + 1;
-        lp_heap_sink(heap, parts, 0, is_lighter);
+        lp_heap_sink(heap, parts, 0, is_lighter, NULL);
     }
     return shares;
 }

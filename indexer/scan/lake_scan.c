@@ -9,8 +9,8 @@
 #include "common/base/log.h"
 #include "common/base/system.h"
 #include "common/base/text.h"
+#include "indexer/gate.h"
 #include "indexer/progress.h"
-#include "indexer/scan/gate.h"
 #include "indexer/scan/slice.h"
 #include "indexer/scan/source.h"
 

@@ -1,6 +1,6 @@
 #include "indexer/sort/merge.h"
 
-#include "indexer/sort/heap.h"
+#include "common/base/heap.h"
 
 enum { PREFETCH_AHEAD = 16 };
 
@@ -77,7 +77,8 @@ static bool advance(lp_sorter_reader *reader, source *from, bool *found, lp_erro
     return true;
 }
 
-static bool comes_first(const void *a, const void *b) {
+static bool comes_first(const void *a, const void *b, const void *context) {
+    (void)context;
     const source *x = a, *y = b;
     return x->prefix != y->prefix ? x->prefix < y->prefix : lp_view_compare(x->record.key, y->record.key) < 0;
 }
@@ -91,7 +92,7 @@ static bool start_merge(lp_sorter_reader *reader, lp_error *err) {
         if (found)
             LP_PUSH(&reader->heap, from);
     }
-    lp_heap_build(reader->heap.items, reader->heap.count, comes_first);
+    lp_heap_build(reader->heap.items, reader->heap.count, comes_first, NULL);
     return true;
 }
 
@@ -105,7 +106,7 @@ bool lp_sorter_next(lp_sorter_reader *reader, const lp_record **out, lp_error *e
             return false;
         if (!found)
             reader->heap.items[0] = reader->heap.items[--reader->heap.count];
-        lp_heap_sink(reader->heap.items, reader->heap.count, 0, comes_first);
+        lp_heap_sink(reader->heap.items, reader->heap.count, 0, comes_first, NULL);
     }
     *out = reader->heap.count ? &((source *)reader->heap.items[0])->record : NULL;
     return true;

@@ -3,8 +3,8 @@
 #include "common/base/system.h"
 #include "common/parquet/file.h"
 #include "common/value/unify.h"
+#include "indexer/gate.h"
 #include "indexer/progress.h"
-#include "indexer/scan/gate.h"
 #include "indexer/scan/lake_scan.h"
 
 #include <pthread.h>

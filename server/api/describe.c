@@ -15,20 +15,16 @@ static lp_type visible_columns(const lp_type *schema, const lp_grant *grant, lp_
         return lp_type_copy(schema, arena);
     lp_field *fields = LP_ARENA_NEW(arena, lp_field, grant->column_count);
     lp_type visible = {.kind = LP_STRUCT, .fields = fields};
-    lp_buf name = {0};
     for (size_t i = 0; i < grant->column_count; i++) {
         lp_path path;
         lp_error absent;
         if (!lp_type_find(schema, grant->columns[i], "the table", &path, &absent))
             continue;
         const lp_field *field = lp_type_at(schema, &path);
-        name.len = 0;
-        lp_put_path(&name, schema, &path);
-        fields[visible.field_count++] = (lp_field){.name = lp_arena_text(arena, lp_buf_view(&name)),
+        fields[visible.field_count++] = (lp_field){.name = lp_path_name(schema, &path, arena),
                                                    .type = lp_type_copy(&field->type, arena),
                                                    .is_partition = field->is_partition};
     }
-    lp_buf_free(&name);
     return visible;
 }
 

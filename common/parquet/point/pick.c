@@ -13,17 +13,13 @@ typedef struct {
     uint8_t *out;
 } progress;
 
-static bool has_bytes(lp_value value) {
-    return value.tag == LP_V_BYTES || value.tag == LP_V_BIG;
-}
-
 static void copy_bytes(lp_value *values, const lp_value *end, lp_arena *arena) {
     size_t total = 0;
     for (const lp_value *value = values; value < end; value++)
-        total += has_bytes(*value) ? value->len : 0;
+        total += lp_tag_has_bytes(value->tag) ? value->len : 0;
     uint8_t *space = lp_arena_alloc(arena, total);
     for (lp_value *value = values; value < end; value++) {
-        if (has_bytes(*value)) {
+        if (lp_tag_has_bytes(value->tag)) {
             value->bytes = memcpy(space, value->bytes, value->len);
             space += value->len;
         }

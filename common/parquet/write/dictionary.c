@@ -31,7 +31,7 @@ static inline uint32_t index_of(lp_dictionary *dictionary, const lp_value *value
     if (*slot)
         return *slot - 1;
     LP_PUSH(&dictionary->entries, *value);
-    dictionary->bytes += lp_has_bytes(value) ? value->len : sizeof value->u;
+    dictionary->bytes += lp_tag_has_bytes(value->tag) ? value->len : sizeof value->u;
     *slot = (uint32_t)dictionary->entries.count;
     if (dictionary->entries.count * SLOTS_AN_ENTRY > dictionary->slots.count)
         resize_table(dictionary, dictionary->slots.count * 4);

@@ -8,10 +8,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-static inline bool lp_has_bytes(const lp_value *value) {
-    return value->tag == LP_V_BYTES || value->tag == LP_V_BIG;
-}
-
 /* Two loads that overlap cover a short string sooner than memcmp can be called. */
 static inline bool lp_same_bytes(const uint8_t *a, const uint8_t *b, size_t len) {
     if (len > 16)
@@ -27,7 +23,7 @@ static inline bool lp_same_bytes(const uint8_t *a, const uint8_t *b, size_t len)
 static inline bool lp_identical(const lp_value *a, const lp_value *b) {
     if (a->tag != b->tag)
         return false;
-    if (lp_has_bytes(a))
+    if (lp_tag_has_bytes(a->tag))
         return a->len == b->len && lp_same_bytes(a->bytes, b->bytes, a->len);
     return a->u == b->u && (a->tag != LP_V_SECONDS || a->nanos == b->nanos);
 }
@@ -45,8 +41,8 @@ static inline uint64_t lp_hash_bytes_of(const lp_value *value) {
 
 /* Adds a value that is not nested to a hash. The result is never stored. */
 static inline uint64_t lp_stir_value(uint64_t hash, const lp_value *value) {
-    uint64_t number =
-        lp_has_bytes(value) ? lp_hash_bytes_of(value) : value->u & -(uint64_t)(value->tag != LP_V_NULL);
+    uint64_t number = lp_tag_has_bytes(value->tag) ? lp_hash_bytes_of(value)
+                                                   : value->u & -(uint64_t)(value->tag != LP_V_NULL);
     uint64_t rest = (uint64_t)value->tag << 32 | (value->tag == LP_V_SECONDS ? value->nanos : 0);
     return lp_stir(hash + rest * 0xc2b2ae3d27d4eb4f, number);
 }

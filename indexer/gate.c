@@ -1,4 +1,4 @@
-#include "indexer/scan/gate.h"
+#include "indexer/gate.h"
 
 #include "common/base/view.h"
 
